@@ -1,0 +1,1 @@
+"""The data layer: frozen values and pure functions. No Trio, no I/O."""
