@@ -1,0 +1,1 @@
+"""The core: harness, fake model, gates, stubs, jobs, clock and stall watch."""

@@ -1,0 +1,125 @@
+"""Holding the clock for work that Trio cannot see: threads, subprocesses and sockets.
+
+While such work goes on, every task looks blocked. Jumping then would fire a timeout falsely, so the clock
+waits. It cannot wait for ever, since the work may itself wait on virtual time. The rule: a timer fires
+only once it would have fired for real, and a little more, up to `limits.real_seconds` for one wait.
+"""
+
+import math
+import threading
+from collections.abc import Hashable
+from time import monotonic  # bound here, so that patch_time does not reach it
+from types import FrameType
+
+import trio
+
+from . import threads
+from .limits import Limits
+from .ports import SEES_PROCESSES, Port
+from .sockets import Pairs
+from .survey import Kind, Survey
+from .trio_internals import Loop
+
+POLL = 0.002
+
+_WORKING = (Kind.THREAD, Kind.PROCESS, Kind.OTHER_THREAD, Kind.STREAM)
+_THREADS = (Kind.THREAD, Kind.OTHER_THREAD, Kind.LOCKED_THREAD)
+_POLLS_TO_REACT = 1 if SEES_PROCESSES else 25
+"""How long clients must be seen waiting. One may have hung up just before it was seen asleep."""
+
+
+class Outside:
+    def __init__(self, loop: Loop, limits: Limits) -> None:
+        self._loop = loop
+        self._limits = limits
+        self._old_threads, self._old_work = _older_threads()
+        self._waits: dict[Hashable, tuple[float, float]] = {}  # virtual start, real seconds waited
+        self._found: dict[Hashable, Kind] = {}
+        self._pairs = Pairs()
+        self._polled_at = 0.0
+        self._quiet_polls = 0
+        self.token = trio.lowlevel.current_trio_token()
+        self.trio_thread = threading.get_ident()
+        self.parked: set[int] = set()
+        """Threads that are blocked until a task has done something for them."""
+        self.ports: list[Port] = []
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """What the clock last waited for."""
+        return [kind for kind in Kind if kind in self._found.values() and kind is not Kind.IN_RUN]
+
+    def watch(self, thread: threading.Thread) -> None:
+        """Wait for this thread too, although it is older than the test. Any thread may call it."""
+        self._old_threads.discard(thread)
+
+    def note_progress(self) -> None:
+        """Outside work has been heard from, so it gets its time afresh."""
+        self._waits = {
+            key: wait for key, wait in self._waits.items() if self._found[key] is Kind.LOCKED_THREAD
+        }
+
+    def note_new_wait(self) -> None:
+        """A client of a port begins to wait, and has yet to react to what it was sent."""
+        self._quiet_polls = 0
+
+    def holds(self, now: float, target: float, *, threads_only: bool, advancing: bool = False) -> bool:
+        """Whether to wait some more before moving to `target`, which is infinite before a stall."""
+        if self._old_work:
+            current = set(threads.work_frames().values())
+            self._old_threads.difference_update(
+                t for t, work in self._old_work.items() if work not in current
+            )
+        watched = [thread for thread in threading.enumerate() if thread not in self._old_threads]
+        tasks = bool(trio.testing.active_thread_count()) or self._loop.waits_for_io()
+        if not (watched or tasks):
+            self._waits, self._found = {}, {}
+            return self._loop.has_news()
+        # Adding up short polls leaves out time spent in a debugger.
+        last, self._polled_at = self._polled_at, monotonic()
+        passed = min(self._polled_at - last, 10 * POLL)
+        survey = Survey(watched, self.parked, self.ports, self._pairs)
+        survey.take(tasks=tasks)
+        before, self._waits, self._found = self._waits, {}, survey.found
+        clients_wait = Kind.CLIENT in survey.found.values()
+        self._quiet_polls = self._quiet_polls + 1 if clients_wait else 0
+        hold = clients_wait and self._quiet_polls <= _POLLS_TO_REACT
+        for key, kind in survey.found.items():
+            began, waited = before.get(key, (now, -passed))
+            self._waits[key] = (began, waited + passed)
+            if kind is Kind.CLIENT and (advancing or survey.scripted_pause):
+                continue
+            if kind in _THREADS or not threads_only:
+                # Settling has no timer to be fair to, so a busy worker gets all the time there is.
+                grace = math.inf if threads_only and kind is Kind.THREAD else _grace(kind, target - began)
+                hold |= waited + passed < min(self._limits.real_seconds, grace)
+        if not hold:
+            self._quiet_polls = 0
+        return hold or self._loop.has_news() or (bool(survey.found) and threads.debugging())
+
+
+def _grace(kind: Kind, virtual_seconds: float) -> float:
+    seconds: float = kind.value[1]
+    if kind in _WORKING or (virtual_seconds == math.inf and kind is not Kind.IN_RUN):
+        return seconds + virtual_seconds
+    return seconds
+
+
+def _older_threads() -> tuple[set[threading.Thread], dict[threading.Thread, FrameType]]:
+    """The threads that are there already, but for idle workers, which the test may give work.
+
+    With them comes the work of an executor's busy threads, which count again once that is over.
+    """
+    found = set(threading.enumerate())
+    if len(found) == 1:
+        return found, {}
+    stacks, busy = threads.stacks(), {}
+    for thread in found.copy():
+        if (stack := stacks.get(thread.ident or 0)) is None:
+            continue
+        pooled = threads.belongs_to_executor(thread)
+        if pooled and (work := threads.work_frame(stack)) is not None:
+            busy[thread] = work
+        elif pooled or threads.is_locked(stack):
+            found.remove(thread)
+    return found, busy

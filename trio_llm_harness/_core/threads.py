@@ -1,0 +1,123 @@
+"""What other threads are doing, as their stacks show it."""
+
+import sys
+import threading
+from types import FrameType
+from typing import TypeAlias
+
+from .executors import has_unstarted_work
+from .sites import Site, innermost_site
+from .trio_internals import POOL_MODULE, RUNS_WORKER, THREAD_AWAITS_TRIO, THREADS_MODULE
+
+Stack: TypeAlias = list[FrameType]
+"""From the inside out."""
+
+_EXECUTOR = "concurrent.futures.thread"
+_POOLS = (_EXECUTOR, "anyio._backends._asyncio")
+_POOL_PLUMBING = ("concurrent.futures.", "anyio._backends.")
+_SLEEP_LIKE = 2.0
+
+
+def module(frame: FrameType) -> str:
+    name: str = frame.f_globals.get("__name__", "")
+    return name
+
+
+def stack(frame: FrameType | None) -> Stack:
+    frames = []
+    while frame is not None:
+        frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def stacks() -> dict[int, Stack]:
+    """Those of all threads but this one."""
+    me = threading.get_ident()
+    return {ident: stack(frame) for ident, frame in sys._current_frames().items() if ident != me}
+
+
+def site(frame: FrameType) -> Site | None:
+    return innermost_site(stack(frame))
+
+
+def work_frame(frames: Stack) -> FrameType | None:
+    """A frame that lasts as long as a thread's present piece of work. A pool's spare thread has none."""
+    inwards = frames[::-1]
+    own = [frame for frame in inwards if module(frame) not in ("threading", "queue")]
+    if own and module(own[0]) == POOL_MODULE:
+        return frame_of(own, RUNS_WORKER, THREADS_MODULE)
+    if own and module(own[0]) in _POOLS:
+        return next((frame for frame in own if not module(frame).startswith(_POOL_PLUMBING)), None)
+    return inwards[0]
+
+
+def work_frames() -> dict[int, FrameType]:
+    """For each other thread that has work."""
+    return {ident: frame for ident, frames in stacks().items() if (frame := work_frame(frames))}
+
+
+def frame_of(frames: Stack, function: str, in_module: str) -> FrameType | None:
+    return next((f for f in frames if f.f_code.co_name == function and module(f) == in_module), None)
+
+
+def belongs_to_executor(thread: threading.Thread) -> bool:
+    return getattr(getattr(thread, "_target", None), "__module__", None) == _EXECUTOR
+
+
+def is_spare(frames: Stack) -> bool:
+    """Whether it is a pool's worker with no work in hand or in its queue, or a server between requests."""
+    if module(frames[0]) == _EXECUTOR:
+        executor = frames[0].f_locals.get("executor_reference")
+        if executor is None or has_unstarted_work(executor()):
+            return False
+        local = frames[0].f_locals  # read second, since work that has just begun shows only here
+        return not local.get("work_item") and local["work_queue"].empty()
+    if not frame_of(frames[:1], "select", "selectors"):
+        return module(frames[0]) == POOL_MODULE
+    if module(frames[1]) == "asyncio.base_events":
+        return _is_long(frames[1].f_locals.get("timeout"))
+    return not awaits_process(frames)
+
+
+def _is_long(timeout: float | None) -> bool:
+    return timeout is None or timeout > _SLEEP_LIKE
+
+
+def is_locked(frames: Stack) -> bool:
+    """Whether it waits, with no short timeout, on a `threading` primitive that nobody has signalled yet."""
+    if frames[0].f_code is not threading.Condition.wait.__code__:
+        return False
+    local = frames[0].f_locals
+    return local.get("waiter") in local["self"]._waiters and _is_long(local["timeout"])
+
+
+def calls_trio(frames: Stack) -> bool:
+    """Whether it is blocked in a call into Trio: `trio.from_thread`, or a sync client's request."""
+    return any(frame.f_code.co_name in (THREAD_AWAITS_TRIO, "_wait_for_trio") for frame in frames[:3])
+
+
+def awaits_future(frames: Stack) -> bool:
+    return any(module(frame) == "concurrent.futures._base" for frame in frames[:3])
+
+
+def joins(frames: Stack) -> int | None:
+    """The thread that it waits for, if it is in `Thread.join`."""
+    frame = frame_of(frames[:2], "join", "threading")
+    return frame.f_locals["self"].ident if frame else None
+
+
+def reads_socket(frames: Stack) -> bool:
+    return module(frames[0]) in ("socket", "httpcore._backends.sync", "httpcore2._backends.sync")
+
+
+def awaits_process(frames: Stack) -> bool:
+    """Whether it waits for a subprocess that has been started."""
+    inside = {frame.f_code.co_name for frame in frames if module(frame) == "subprocess"}
+    return not inside.isdisjoint(("wait", "communicate"))
+
+
+def debugging() -> bool:
+    """Whether another thread is stopped at a breakpoint."""
+    frames = (frame for frames in stacks().values() for frame in frames)
+    return any(f.f_code.co_name == "interaction" and "pdb" in f.f_code.co_filename for f in frames)
