@@ -1,0 +1,88 @@
+"""Reading a Chat Completions request."""
+
+from ..._data.parts import Part, ReasoningPart, TextPart, ToolCallPart, ToolResultPart
+from ..history import Entry, entry_of, read_list, tools_entry
+from ..judging import misnamed
+from ..memory import Memory
+from ..openai import ROLES, TOOL_NAME, output_schema, read_content, read_tool, take_tool_choice
+from ..prompt import Prompt, prompt_of
+from ..reading import (
+    Json,
+    Unreadable,
+    arguments,
+    common_options,
+    get,
+    need,
+    objects,
+    one_of,
+    read_body,
+    result_of,
+    settings,
+    take,
+)
+
+_INSTEAD_OF_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
+_OPTIONS = {"max_completion_tokens": "max_tokens"}
+
+
+def read_request(raw: bytes, model: str, memory: Memory) -> Prompt:
+    body = read_body(raw)
+    history = read_list("messages", take(body, "messages"), _read_message, memory)
+    tools = read_list("tools", body.pop("tools", None), _read_tool, memory)
+    options = common_options(settings(body), _OPTIONS)
+    if "n" in options and not 1 <= need(options, "n", int) <= 128:
+        raise Unreadable(f"'n' must be from 1 to 128, not {options['n']}")
+    choice, schema = take_tool_choice(options), output_schema(get(options, "response_format", dict))
+    return prompt_of(memory, history, tools, options, model=model, choice=choice, schema=schema)
+
+
+def _read_message(data: Json) -> Entry:
+    role = one_of(data, "role", ROLES)
+    parts = read_content(data, "content")
+    faults = []
+    if role == "assistant":
+        calls = [_read_call(call) for call in objects(data, "tool_calls")]
+        faults = misnamed(TOOL_NAME, [call.name for call in calls])
+        if data.get("tool_calls") == []:
+            faults.append(("empty-tool-calls", ""))
+        parts = [*_assistant_parts(data, parts), *calls]
+    elif role == "tool":
+        parts = [ToolResultPart(need(data, "tool_call_id", str), "", result_of(parts))]
+    elif role == "function":
+        # The older form of a call has no id, so the name pairs it with its result.
+        name = need(data, "name", str)
+        parts = [ToolResultPart(name, name, result_of(parts))]
+    if data.get("content") is None and role != "function" and not any(map(data.get, _INSTEAD_OF_CONTENT)):
+        faults.append(("null-content", ""))
+    entry = entry_of(role, ROLES[role], parts, faults)
+    if role == "function" or data.get("function_call"):
+        entry.calls = entry.results = ()
+    return entry
+
+
+def _assistant_parts(data: Json, content: list[Part]) -> list[Part]:
+    parts = [part for part in content if part != TextPart("")]
+    if isinstance(reasoning := data.get("reasoning_content") or data.get("reasoning"), str) and reasoning:
+        parts.insert(0, ReasoningPart(reasoning))
+    if refusal := get(data, "refusal", str):
+        parts.append(TextPart(refusal))
+    if call := get(data, "function_call", dict):
+        parts.append(_read_call({"id": call.get("name"), "function": call}))
+    return parts
+
+
+def _read_call(call: Json) -> ToolCallPart:
+    id = need(call, "id", str)
+    if custom := get(call, "custom", dict):
+        return ToolCallPart(id, need(custom, "name", str), get(custom, "input", str))
+    function = need(call, "function", dict)
+    # Some compatible hosts take the arguments as an object.
+    given = function.get("arguments")
+    input = given if isinstance(given, dict) else arguments(get(function, "arguments", str))
+    return ToolCallPart(id, need(function, "name", str), input)
+
+
+def _read_tool(data: Json) -> Entry:
+    kind = get(data, "type", str) or "function"
+    tool = read_tool(kind, get(data, kind, dict))
+    return tools_entry([tool], () if tool.provider_executed else misnamed(TOOL_NAME, [tool.name]))

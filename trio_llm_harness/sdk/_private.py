@@ -1,0 +1,95 @@
+"""Every private name of an SDK that the library relies on."""
+
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from traceback import walk_tb
+from typing import Any
+
+from .._core.patches import Change, Patches
+from .._core.world import World
+from ._blocking import sleep
+
+
+def _inline(function: Callable[..., object]) -> Callable[..., Awaitable[object]]:
+    async def call(*args: object, **kwargs: object) -> object:
+        return function(*args, **kwargs)
+
+    return call
+
+
+class _RetryTime:
+    """The `time` module, as a sync client's retry loop sees it."""
+
+    sleep = staticmethod(sleep)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(time, name)
+
+
+def _pass_scripted_errors(wrap: Callable[[Any, Any, Exception], Any]) -> Callable[[Any, Any, Exception], Any]:
+    """Anthropic's client would retry a harness error as a connection error. The others raise it as it is."""
+
+    def make_connection_error(client: Any, request: Any, cause: Exception) -> Any:
+        ours = any(
+            frame.f_globals.get("__package__") == __package__ for frame, _ in walk_tb(cause.__traceback__)
+        )
+        if ours and not isinstance(cause, sys.modules["httpx2"].RequestError):
+            raise cause
+        return wrap(client, request, cause)
+
+    return make_connection_error
+
+
+_VIRTUAL_SLEEP: dict[str, Change] = {"time": lambda _: _RetryTime()}
+_STAINLESS: dict[str, Change] = {"asyncify": lambda _: _inline, **_VIRTUAL_SLEEP}
+_STEADY = Patches(
+    {
+        "openai._base_client": _STAINLESS,
+        "anthropic._base_client": {**_STAINLESS, "BaseClient._make_connection_error": _pass_scripted_errors},
+        "tenacity.nap": _VIRTUAL_SLEEP,
+    }
+)
+
+
+def steady_sdks(world: World) -> None:
+    """Until the test ends, keep the SDKs from starting threads and from sleeping for real.
+
+    Each OpenAI or Anthropic client, and each copy of one, looks up the platform in a thread on its first
+    request. The clock would wait for it, but task order would then depend on when the thread finished.
+    """
+    if _STEADY.hold(world):
+        world.cleanup.callback(_STEADY.release, world)
+
+
+def _prefer_httpx(uses_aiohttp: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    # The constructor, which sets `_retry` last, is told the truth, so the client still works afterwards.
+    return lambda client: not hasattr(client, "_retry") and uses_aiohttp(client)
+
+
+def _allow_trio(client_for_loop: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def choose(client: Any) -> Any:
+        try:
+            sys.modules["asyncio"].get_running_loop()
+        except RuntimeError:
+            return super(sys.modules["google.genai._api_client"]._PerLoopAsyncClientMixin, client)
+        return client_for_loop(client)
+
+    return choose
+
+
+SELF_BUILT_GEMINI: dict[str, dict[str, Change]] = {
+    "google.genai._api_client": {
+        "BaseApiClient._use_aiohttp": _prefer_httpx,
+        "_PerLoopAsyncClientMixin._client_for_running_loop": _allow_trio,
+    }
+}
+"""Left to itself, Gemini's client picks aiohttp if that is installed, and needs an asyncio loop."""
+
+AIOHTTP_TRANSPORTS = {
+    "openai._vendor.httpx_aiohttp.transport": "AiohttpTransport",
+    "anthropic._vendor.httpx_aiohttp.transport": "AiohttpTransport",
+    "litellm.llms.custom_httpx.aiohttp_transport": "LiteLLMAiohttpTransport",
+    "httpx_aiohttp.transport": "AiohttpTransport",
+}
+"""httpx transports that send with aiohttp, by module."""
