@@ -1,0 +1,136 @@
+"""Runs one test, with its Trio fixtures, in a Trio run of its own.
+
+Fixtures follow pytest-trio's rules, but nest in one task instead of racing in several. So their order is
+the same in every run, and a job ends before the fixtures that it may be using.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import trio
+from pytest_trio.plugin import NURSERY_FIXTURE_PLACEHOLDER  # type: ignore[import-untyped]
+
+from .._core.harness import Harness
+from .._core.lifecycle import hosting, lone_failure_nursery, raise_as_is, run_trio, watching
+from .._data.failures import HarnessError, Misuse
+from .deferred import HARNESS, Deferred
+
+if TYPE_CHECKING:
+    from .._explore.trial import Trial
+    from .item import HarnessTest
+
+__tracebackhide__ = True
+
+
+def run_test(
+    item: HarnessTest, test: Callable[..., Awaitable[Any]], kwargs: dict[str, Any], trial: Trial | None
+) -> Any:
+    values = item.funcargs.values()
+    clocks = {id(value): value for value in values if isinstance(value, trio.abc.Clock)}
+    if len(clocks) > 1:
+        raise Misuse(f"a test can have one clock, but its fixtures give {len(clocks)}")
+    instruments = [value for value in values if isinstance(value, trio.abc.Instrument)]
+
+    async def main() -> Any:
+        with watching(trial.given.seed if trial else item.config.getoption("llm_seed"), trial) as harness:
+            item.timeline = harness.timeline
+            return await _Fixtures(harness).run(test, kwargs, values)
+
+    return run_trio(main, next(iter(clocks.values()), None), instruments)
+
+
+class _Fixtures:
+    """The Trio fixtures of one run."""
+
+    def __init__(self, harness: Harness) -> None:
+        self._harness = harness
+        self._values: dict[Deferred, Any] = {HARNESS: harness}
+        self._stack = AsyncExitStack()
+
+    async def run(
+        self, test: Callable[..., Awaitable[Any]], kwargs: dict[str, Any], fixtures: Iterable[Any]
+    ) -> Any:
+        recipes = [fixture for fixture in fixtures if type(fixture) is Deferred]
+        results = []
+        async with self._stack:
+            for recipe in recipes:
+                if not _uses_harness(recipe):
+                    await self._build(recipe)
+            await self._stack.enter_async_context(hosting(self._harness))
+            for recipe in recipes:
+                await self._build(recipe)
+            results.append(await test(**await self._resolve(kwargs)))
+        if not results and not self._harness._world.ledger.errors:
+            raise HarnessError("a fixture's cancel scope cut the test short, and raised no error")
+        return next(iter(results), None)
+
+    async def _resolve(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        resolved = {}
+        for name, value in kwargs.items():
+            if type(value) is Deferred:
+                value = await self._build(value)
+            if value is NURSERY_FIXTURE_PLACEHOLDER:  # each user gets a nursery of its own
+                value = await self._stack.enter_async_context(lone_failure_nursery())
+            resolved[name] = value
+        return resolved
+
+    async def _build(self, recipe: Deferred) -> Any:
+        if recipe not in self._values:
+            value = recipe._function(**await self._resolve(recipe._kwargs))
+            if inspect.isasyncgen(value) or inspect.isgenerator(value):
+                value = await self._stack.enter_async_context(_yielded(recipe._name, value))
+            elif inspect.iscoroutine(value):
+                value = await value
+            self._values[recipe] = value
+        return self._values[recipe]
+
+
+def _uses_harness(recipe: Deferred) -> bool:
+    return recipe is HARNESS or any(type(v) is Deferred and _uses_harness(v) for v in recipe._kwargs.values())
+
+
+@asynccontextmanager
+async def _yielded(name: str, generator: Any) -> AsyncIterator[Any]:
+    """A yield fixture. It never sees the test's failure, only a cancellation, which its scopes must."""
+    manager: Any = asynccontextmanager if inspect.isasyncgen(generator) else contextmanager
+    failure: BaseException | None = None
+    try:
+        async with AsyncExitStack() as stack:
+            block = manager(lambda: generator)()
+            is_async = manager is asynccontextmanager
+            value = await stack.enter_async_context(block) if is_async else stack.enter_context(block)
+            try:
+                yield value
+            except BaseException as error:
+                cancelled, failure = _split_cancellation(error)
+                if cancelled is not None and is_async:
+                    raise cancelled from None
+                failure = error
+    except BaseException as error:
+        if failure is None:
+            raise
+        if _split_cancellation(error)[1] is not None:
+            message = f"the test failed, and so did the teardown of the fixture {name!r}"
+            raise BaseExceptionGroup(message, [failure, error]) from None
+    if failure is not None:
+        raise_as_is(failure)
+
+
+def _split_cancellation(error: BaseException) -> tuple[BaseException | None, BaseException | None]:
+    if isinstance(error, BaseExceptionGroup):
+        return error.split(trio.Cancelled)
+    return (error, None) if isinstance(error, trio.Cancelled) else (None, error)
+
+
+def allow_function_scoped_fixtures(test: Any) -> None:
+    """Switch off Hypothesis's warning that fixtures are not rebuilt for each example."""
+    from hypothesis import HealthCheck, settings
+
+    test = getattr(test, "__func__", test)
+    current = test._hypothesis_internal_use_settings
+    allowed = {*current.suppress_health_check, HealthCheck.function_scoped_fixture}
+    test._hypothesis_internal_use_settings = settings(current, suppress_health_check=[*allowed])
