@@ -1,0 +1,3 @@
+from ..plugin.conftest import loaded, project
+
+__all__ = ["loaded", "project"]
