@@ -74,7 +74,7 @@ def test_every_check_has_an_agent_that_it_catches():
         ("SavesBetweenCallAndResult", r"await anyio.sleep\(0\).*'tool-call-without-result'"),
         ("StoresBrokenReplies", "cut after delta 3 of 5"),
         ("FallsBackOnItsLastAnswer", "on the second turn: .* the answer to the prompt before"),
-        ("StoresCallsFirstOnGemini", "'tool-call-without-result', which Gemini may refuse"),
+        ("StoresCallsFirstOnGemini", "'tool-call-without-result', so the real provider may refuse it"),
         ("AppendsInItsRetryLoop", "request #2, a retry, holds the prompt 2 times"),
         ("never ends its task", r"had not ended in an hour\n  job adapter, at \S*faulty.py"),
     ],

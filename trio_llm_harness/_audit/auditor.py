@@ -158,6 +158,7 @@ class Auditor:
                 watchdog.world = session.world
                 if not first:
                     session.habits = self.habits
+                    harness.llm.enable_rules(*self.habits.unsure_rules)
                 with virtual_time(harness, self._aliases, session.note_blocking_sleep):
                     async with hosting(harness):
                         await perform(session)

@@ -43,6 +43,8 @@ class Habits:
     def __init__(self, main: Call, calls: Sequence[Call], returned: str) -> None:
         route = find_route(main.http.method, main.http.url) if main.http else None
         self.wire = route.format if route else "client"
+        self.unsure_rules = ["tool-call-without-result"] if self.wire == "gemini" else []
+        """Request rules that are off by default on its wire. Breaking one earns a note."""
         self.streams = main.request.stream
         self.offers_tool = offers_tool(main.request)
         choice = main.request.tool_choice

@@ -136,7 +136,6 @@ class Session:
         self._leave = trio.Event()
         harness.limits.idle_steps = _MOST_STEPS
         harness.llm.always(self._answer)
-        harness.llm.enable_rules("tool-call-without-result")  # it is off only for Gemini
 
     async def open(self, open_agent: OpenAgent) -> None:
         async def adapter() -> None:

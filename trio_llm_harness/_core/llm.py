@@ -202,13 +202,18 @@ class FakeLLM(Endpoint[Call]):
         return result
 
     def _refuse(self, call: Call, violation: Violation) -> None:
+        rule = violation.rule
+        if self._rules.in_force(rule, sure=False):  # the test enabled it, so the evidence may be thin
+            verb, way_out = "may", f"leave {rule!r} out of llm.enable_rules(...)"
+        else:
+            verb, way_out = "would", f"call llm.ignore_rules({rule!r})"
         error = RequestRefused(
-            f"{call.label} breaks the rule {violation.rule!r}, so the real provider would refuse it.\n"
+            f"{call.label} breaks the rule {rule!r}, so the real provider {verb} refuse it.\n"
             f"{violation.explanation}\n"
             f"  sent from {quote(user_caller())}\n"
-            f"If your provider accepts this, call llm.ignore_rules({violation.rule!r})."
+            f"If your provider accepts this, {way_out}."
         )
-        error.rule = violation.rule
+        error.rule = rule
         self._world.ledger.record(error)
 
     def _unexpected(self, call: Call) -> HarnessError:

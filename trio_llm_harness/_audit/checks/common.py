@@ -56,9 +56,7 @@ def check_accepted(session: Session) -> None:
     if (refusal := session.refusal) is None:
         return
     evidence = "\n".join(str(refusal).split("\n")[:2])  # the rule and the offending message
-    if session.habits.wire == "gemini" and refusal.rule == "tool-call-without-result":
-        raise Note(evidence.replace("so the real provider would refuse it", "which Gemini may refuse"))
-    raise Fail(evidence)
+    raise (Note if refusal.rule in session.habits.unsure_rules else Fail)(evidence)
 
 
 def check_not_blank(session: Session, turn: Turn) -> None:
