@@ -190,3 +190,19 @@ def test_a_mangled_body_is_served_refused_or_reported(wire, seed):
         )
         outcomes.add("served")
     assert outcomes >= {"unreadable", 400, "served"}
+
+
+async def test_a_history_is_read_in_full_however_it_differs_from_the_last(harness, llm):
+    def post(*texts):
+        messages = [HI | {"content": text} if isinstance(text, str) else text for text in texts]
+        return http_client(llm).post(PATHS["openai-chat"], json={"model": "m", "messages": messages})
+
+    llm.always("ok")
+    histories = ["a", "a", "ab", "abcd", "abxde", "ab", "ba", "bab"]
+    for history in histories:
+        await post(*history)
+    assert ["".join(request.user_texts) for request in llm.requests] == histories
+    with harness.expect(UnexpectedRequest), pytest.raises(UnexpectedRequest, match=r"in messages\[4\]"):
+        await post(*"babc", 7)
+    await post(*"babd")
+    assert llm.requests[-1].user_texts == [*"babd"]

@@ -188,7 +188,7 @@ def _describe_part(part: Part) -> str:
 
 
 def _as_sequence(value: Any) -> Sequence[Any]:
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return value
     return () if value is None else (value,)
 

@@ -12,7 +12,7 @@ def count_tokens(text: str) -> int:
 
 
 def part_tokens(part: Part) -> int:
-    if isinstance(part, TextPart | ReasoningPart):
+    if isinstance(part, (TextPart, ReasoningPart)):
         return count_tokens(part.text)
     if isinstance(part, ToolCallPart):
         return count_tokens(f"{part.name}{part.input}")

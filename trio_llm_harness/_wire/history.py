@@ -1,21 +1,20 @@
 """A request's history and tools, decoded once however often they are sent."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import msgspec
-from msgspec.structs import replace
 
 from .._data.parts import Part, TextPart, ToolCallPart, ToolResultPart
 from .._data.request import Message, Role, Tool
 from .._data.tokens import MESSAGE_TOKENS, count_tokens, part_tokens, tool_tokens
 from .memory import Memory
-from .reading import Json, Unreadable, check, loads
+from .reading import Body, Json, Unreadable, check, loads
 
-_split = msgspec.json.Decoder(list[msgspec.Raw] | None).decode
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-class Entry(msgspec.Struct, eq=False):
+class Entry(msgspec.Struct, eq=False, gc=False):
     """One item of a list on the wire: what it says, and what the rules need to know of it."""
 
     role: str = ""
@@ -66,6 +65,15 @@ def entry_of(wire_role: str, role: Role, parts: list[Part], faults: Sequence[tup
     return Entry(wire_role, tuple(messages), "", (), tuple(calls), tuple(results), faults, tokens=tokens)
 
 
+def plain_entry(data: Json, facts: object = None) -> Entry | None:
+    """A short cut for the commonest message: only a role and some text, in which no rule finds a fault."""
+    role, text = data.get("role"), data.get("content")
+    if len(data) == 2 and type(text) is str and text[-1:].strip() and role in ("user", "assistant"):
+        tokens = MESSAGE_TOKENS + count_tokens(text)
+        return Entry(role, (Message(role, text),), "", (), (), (), (), facts, None, tokens)
+    return None
+
+
 def system_entry(wire_role: str, parts: list[Part], faults: Sequence[tuple[str, str]] = ()) -> Entry:
     text = "\n\n".join([part.text for part in parts if type(part) is TextPart])
     return Entry(wire_role, system=text, faults=faults, tokens=MESSAGE_TOKENS + count_tokens(text))
@@ -76,76 +84,50 @@ def tools_entry(tools: Sequence[Tool], faults: Sequence[tuple[str, str]] = ()) -
     return Entry(tools=tuple(tools), faults=faults, tokens=tokens)
 
 
-def read_list(field: str, raw: msgspec.Raw | None, read: Reader, memory: Memory) -> list[Entry]:
+def read_list(field: str, raw: msgspec.Raw | None, read: Reader, memory: Memory) -> Sequence[Entry]:
     """The entries of a list. Bytes that were seen before give the same object again."""
     if raw is None:
-        return []
+        return ()
+    whole = rest = bytes(raw)
+    entries: list[Entry] = []
+    # Most lists are the one that came last, or that one and a few more items.
+    held: Sequence[Entry]
+    last, held = memory.latest.get(read, (b"", ()))
+    if whole == last:
+        return held
+    if held and whole.startswith(b",", len(last) - 1) and whole.startswith(last[:-1]):
+        entries, rest = [*held], b"[" + whole[len(last) :]
     try:
-        items = _split(raw) or ()
+        items = _split(rest)
     except msgspec.ValidationError:
         raise Unreadable(f"{field!r} must be an array") from None
     known = memory.decoded[read]
-    return [
-        known.get(item) or read_one(f"{field}[{index}]", item, read, memory)
-        for index, item in enumerate(map(bytes, items))
-    ]
+    try:
+        for item in map(bytes, items):
+            entries.append(known.get(item) or _read_new(item, read, known))
+    except Unreadable as error:
+        raise Unreadable(f"in {field}[{len(entries)}], {error}") from None
+    memory.latest[read] = whole, entries
+    return entries
 
 
 def read_one(where: str, raw: bytes, read: Reader, memory: Memory) -> Entry:
     known: dict[bytes, Entry] = memory.decoded[read]
-    if (entry := known.get(raw)) is None:
-        try:
-            entry = known[raw] = read(check("it", loads(raw), dict))
-        except Unreadable as error:
-            raise Unreadable(f"in {where}, {error}") from None
-        entry.raw = raw
+    try:
+        return known.get(raw) or _read_new(raw, read, known)
+    except Unreadable as error:
+        raise Unreadable(f"in {where}, {error}") from None
+
+
+def read_content_as(role: bytes, field: str, body: Body, read: Reader, memory: Memory) -> list[Entry]:
+    """Take a field that holds bare content out of a body, as a message from `role`."""
+    if field not in body:
+        return []
+    return [read_one(field, b'{"role":"%b","content":%b}' % (role, body.pop(field)), read, memory)]
+
+
+def _read_new(raw: bytes, read: Reader, known: dict[bytes, Entry]) -> Entry:
+    data = loads(raw)
+    entry = known[raw] = read(data if type(data) is dict else check("it", data, dict))
+    entry.raw = raw
     return entry
-
-
-def conversation(entries: Iterable[Entry], memory: Memory) -> tuple[list[Message], str]:
-    """The messages and the system text. Results get the names of their calls, and fragments are joined."""
-    messages: list[Message] = []
-    system: list[str] = []
-    names: dict[str, str] = {}
-    fragments: list[Entry] = []
-    for entry in entries:
-        for call in entry.calls:
-            names[call.id] = call.name
-        if entry.join:
-            fragments.append(entry)
-            continue
-        if fragments:
-            messages += _joined(fragments, memory)
-            fragments = []
-        if entry.results:
-            messages += _named(entry, tuple([names.get(id, "") for id in entry.results]))
-        elif entry.system:
-            system.append(entry.system)
-        else:
-            messages += entry.messages
-    if fragments:
-        messages += _joined(fragments, memory)
-    return messages, "\n\n".join(system)
-
-
-def _named(entry: Entry, names: tuple[str, ...]) -> tuple[Message, ...]:
-    if entry.named is None:
-        entry.named = {}
-    if (messages := entry.named.get(names)) is None:
-        by_id = dict(zip(entry.results, names, strict=True))
-        messages = entry.named[names] = tuple(
-            Message("tool", replace(part, name=by_id[part.id]))
-            if message.role == "tool" and type(part := message.content[0]) is ToolResultPart and not part.name
-            else message
-            for message in entry.messages
-        )
-    return messages
-
-
-def _joined(fragments: list[Entry], memory: Memory) -> tuple[Message, ...]:
-    known: dict[tuple[Entry, ...], tuple[Message, ...]] = memory.decoded[_joined]
-    if (messages := known.get(key := tuple(fragments))) is None:
-        parts = [part for entry in fragments for message in entry.messages for part in message.content]
-        join = fragments[0].join or list
-        messages = known[key] = (Message("assistant", join(parts)),)
-    return messages

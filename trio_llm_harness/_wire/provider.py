@@ -5,12 +5,10 @@ from functools import cache
 from importlib import import_module
 from typing import TypeAlias
 
-import msgspec
-
 from .._data.http import HttpRequest, HttpResponse
 from .exchange import Exchange, WireError
 from .memory import Memory
-from .reading import Unreadable
+from .reading import NOT_JSON, Unreadable
 from .routes import Route, find_route
 
 Endpoint: TypeAlias = Callable[[HttpRequest, Route, Memory], Exchange | HttpResponse]
@@ -34,7 +32,7 @@ class Provider:
             )
         try:
             return _endpoint(route.format or _sender(http), route.action)(http, route, self._memory)
-        except (Unreadable, msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        except (Unreadable, *NOT_JSON) as error:
             raise WireError(f"the body of {_shown(http)} cannot be read: {error}") from None
 
 

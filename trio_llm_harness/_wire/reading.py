@@ -1,6 +1,5 @@
 """Reading a request's JSON, with an error that names the field when it is not as the format says."""
 
-import binascii
 import mimetypes
 from base64 import b64decode
 from collections.abc import Collection, Mapping
@@ -18,9 +17,11 @@ Json: TypeAlias = dict[str, Any]
 Body: TypeAlias = dict[str, msgspec.Raw]
 
 loads = msgspec.json.Decoder().decode
-read_body = msgspec.json.Decoder(Body).decode
-"""The top level of a body, with each value left as bytes."""
+NOT_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
+"""What `loads` raises."""
 
+_top_level = msgspec.json.Decoder(Body).decode
+_NULL = msgspec.Raw(b"null")
 _JSON_NAMES = {str: "a string", dict: "an object", list: "an array", bool: "a boolean", int: "an integer"}
 
 
@@ -67,6 +68,11 @@ def blocks(data: Json, key: str) -> list[Json]:
     return [{"type": "text", "text": value}] if type(value) is str else objects(data, key)
 
 
+def read_body(raw: bytes | msgspec.Raw) -> Body:
+    """The top level of a body, with each value left as bytes. A null field counts as absent."""
+    return {key: value for key, value in _top_level(raw).items() if value != _NULL}
+
+
 def take(body: Body, key: str) -> msgspec.Raw:
     """Take a field that must be there out of a body."""
     if key not in body:
@@ -81,7 +87,7 @@ def settings(body: Body) -> Json:
 
 def common_options(options: Json, names: Mapping[str, str]) -> Json:
     """The options under the names that they have on every wire."""
-    renamed = {names.get(key, key): value for key, value in options.items() if value is not None}
+    renamed = {names.get(key, key): value for key, value in options.items()}
     if type(renamed.get("stop")) is str:
         renamed["stop"] = [renamed["stop"]]
     return renamed
@@ -91,7 +97,7 @@ def arguments(text: str) -> Any:
     """A call's input. Text that is not JSON is kept as it is."""
     try:
         return loads(text or "{}")
-    except (msgspec.DecodeError, RecursionError):
+    except NOT_JSON:
         return text
 
 
@@ -99,7 +105,7 @@ def from_base64(text: str) -> bytes | None:
     """The bytes of base64 in either alphabet, padded or not."""
     try:
         return b64decode(text.rstrip("=") + "=" * (-len(text.rstrip("=")) % 4), b"-_", validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         return None
 
 

@@ -1,6 +1,5 @@
 """From a recorded response to a reply."""
 
-import msgspec
 from msgspec.structs import replace
 
 from .._data.http import HttpResponse
@@ -14,7 +13,7 @@ from .chat.decode import ChatDecoder
 from .decoder import Decoder, Echoes
 from .framing import event_name, frames_of, is_closed, reframe
 from .gemini.decode import GeminiDecoder
-from .reading import Unreadable, check, loads
+from .reading import NOT_JSON, Unreadable, check, loads
 from .responses.decode import ResponsesDecoder
 from .writing import dumps
 
@@ -24,7 +23,6 @@ _DECODERS: dict[str, type[Decoder]] = {
     "anthropic": AnthropicDecoder,
     "gemini": GeminiDecoder,
 }
-NOT_JSON = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 def reply_of(

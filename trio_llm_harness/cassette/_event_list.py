@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from .._wire.reading import Json
+from .._wire.reading import NOT_JSON, Json
 from ._limits import CassetteError
 
 _FIRST_LINE = re.compile(r"\s*\{[^\r\n]*")
@@ -16,7 +16,7 @@ def as_stream(text: str) -> tuple[str, bytes] | None:
     first = _FIRST_LINE.match(text)
     try:
         format = _format(_decode(first[0])) if first else None
-    except (msgspec.DecodeError, RecursionError):
+    except NOT_JSON:
         return None
     if format is None:
         return None
@@ -24,7 +24,7 @@ def as_stream(text: str) -> tuple[str, bytes] | None:
     for number, line in enumerate(map(bytes.strip, text.encode().splitlines()), 1):
         try:
             kind = _decode(line).get("type") if line and line != b"[DONE]" else None
-        except (msgspec.DecodeError, RecursionError) as error:
+        except NOT_JSON as error:
             raise CassetteError(f"line {number} is not a JSON event: {error}") from None
         if line:
             name = f"event: {kind}\n".encode() if isinstance(kind, str) and kind.isprintable() else b""

@@ -1,6 +1,7 @@
 """Reading a Messages request."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from ..._data.common import Result, Value
@@ -14,7 +15,7 @@ from ..._data.parts import (
     ToolResultPart,
 )
 from ..._data.request import Role, Tool, ToolChoice
-from ..history import Entry, entry_of, read_list, read_one, tools_entry
+from ..history import Entry, entry_of, plain_entry, read_content_as, read_list, read_one, tools_entry
 from ..judging import misnamed
 from ..memory import Memory
 from ..prompt import Prompt, prompt_of
@@ -52,13 +53,14 @@ class Layout(Value, frozen=True):
     ends_in_space: bool
 
 
+_PLAIN = Layout(("text",), [], [], False)
+
+
 def read_request(raw: bytes, model: str, memory: Memory) -> Prompt:
     body = read_body(raw)
     history = read_list("messages", take(body, "messages"), _read_message, memory)
     tools = read_list("tools", body.pop("tools", None), _read_tool, memory)
-    earlier = []
-    if (system := body.pop("system", None)) is not None:
-        earlier.append(read_one("system", b'{"role":"system","content":%b}' % system, _read_message, memory))
+    earlier: Sequence[Entry] = read_content_as(b"system", "system", body, _read_message, memory)
     options = common_options(settings(body), _OPTIONS)
     if (held := memory.issued["threads"].get(continued_id(options))) is not None:
         prompt, answer = held
@@ -92,6 +94,8 @@ def _take_tool_choice(options: Json) -> ToolChoice | None:
 
 
 def _read_message(data: Json) -> Entry:
+    if plain := plain_entry(data, _PLAIN):
+        return plain
     role = one_of(data, "role", _ROLES)
     content = [] if data.get("content") == "" else blocks(data, "content")
     kinds = tuple([need(block, "type", str) for block in content])
@@ -104,7 +108,7 @@ def _read_message(data: Json) -> Entry:
         parts.append(part)
         if (rule := _broken_by(kind, part)) and role != "system":
             faults.append((rule, str(index)))
-        if isinstance(part, ToolCallPart | ToolResultPart) and part.provider_executed:
+        if isinstance(part, (ToolCallPart, ToolResultPart)) and part.provider_executed:
             hosted.append((kind, part.id))
             names[part.id] = part.name
         elif isinstance(part, ReasoningPart):

@@ -1,7 +1,7 @@
 """Reading a Chat Completions request."""
 
 from ..._data.parts import Part, ReasoningPart, TextPart, ToolCallPart, ToolResultPart
-from ..history import Entry, entry_of, read_list, tools_entry
+from ..history import Entry, entry_of, plain_entry, read_list, tools_entry
 from ..judging import misnamed
 from ..memory import Memory
 from ..openai import ROLES, TOOL_NAME, output_schema, read_content, read_tool, take_tool_choice
@@ -37,6 +37,8 @@ def read_request(raw: bytes, model: str, memory: Memory) -> Prompt:
 
 
 def _read_message(data: Json) -> Entry:
+    if plain := plain_entry(data):
+        return plain
     role = one_of(data, "role", ROLES)
     parts = read_content(data, "content")
     faults = []

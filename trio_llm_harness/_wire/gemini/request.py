@@ -61,8 +61,8 @@ def read_request(body: Body, model: str, memory: Memory, *, stream: bool = False
     history = read_list("contents", _repeated(take(body, "contents")), _read_content, memory)
     tools = read_list("tools", _repeated(body.pop("tools", None)), _read_tool, memory)
     earlier = []
-    if (system := bytes(body.pop("systemInstruction", b"null"))) != b"null":
-        earlier.append(read_one("systemInstruction", system, _read_system, memory))
+    if (system := body.pop("systemInstruction", None)) is not None:
+        earlier.append(read_one("systemInstruction", bytes(system), _read_system, memory))
     options = settings(body)
     options |= child(options, "generationConfig")
     options.pop("generationConfig", None)

@@ -2,7 +2,7 @@
 
 from ..._data.common import Result, Value
 from ..._data.parts import CompactionPart, Part, ReasoningPart, TextPart, ToolCallPart, ToolResultPart
-from ..history import Entry, entry_of, read_list, read_one, tools_entry
+from ..history import Entry, entry_of, plain_entry, read_content_as, read_list, tools_entry
 from ..judging import misnamed
 from ..openai import ROLES, TOOL_NAME, output_schema, read_content, read_tool, take_tool_choice
 from ..prompt import Prompt, prompt_of
@@ -35,7 +35,8 @@ class Item(Value, frozen=True):
     encrypted: bool = False
 
 
-UNSEEN = Entry("item_reference", facts=Item())
+_NAMELESS = Item()
+_UNSEEN = Entry("item_reference", facts=_NAMELESS)
 """Stands for history that this fake did not issue, and so cannot judge."""
 
 
@@ -44,9 +45,7 @@ def read_request(raw: bytes, model: str, store: Store) -> tuple[Prompt, Stored]:
     body, memory = read_body(raw), store.memory
     history = _read_input(body, store)
     tools = read_list("tools", body.pop("tools", None), _read_tool, memory)
-    earlier = []
-    if (instructions := bytes(body.pop("instructions", b"null"))) != b"null":
-        earlier.append(_read_text("instructions", b"system", instructions, store))
+    earlier = read_content_as(b"system", "instructions", body, read_item, memory)
     options = common_options(settings(body), _OPTIONS)
     conversation = _conversation_id(options)
     parent = _find_parent(get(options, "previous_response_id", str), conversation, store)
@@ -65,22 +64,17 @@ def _conversation_id(options: Json) -> str:
 
 def _find_parent(previous: str, conversation: str, store: Store) -> Stored | None:
     if previous:
-        return store.responses.get(previous) or Stored(None, [UNSEEN])
+        return store.responses.get(previous) or Stored(None, [_UNSEEN])
     if conversation:
-        return store.conversations.get(conversation) or Stored(None, [UNSEEN])
+        return store.conversations.get(conversation) or Stored(None, [_UNSEEN])
     return None
 
 
 def _read_input(body: Body, store: Store) -> list[Entry]:
-    given = body.pop("input", None)
-    if given is not None and memoryview(given)[0] == ord('"'):
-        return [_read_text("input", b"user", bytes(given), store)]
-    history = read_list("input", given, read_item, store.memory)
+    if "input" in body and memoryview(body["input"])[0] == ord('"'):
+        return read_content_as(b"user", "input", body, read_item, store.memory)
+    history = read_list("input", body.pop("input", None), read_item, store.memory)
     return [_referent(entry, store) if entry.role == "item_reference" else entry for entry in history]
-
-
-def _read_text(where: str, role: bytes, text: bytes, store: Store) -> Entry:
-    return read_one(where, b'{"role":"%b","content":%b}' % (role, text), read_item, store.memory)
 
 
 def _referent(reference: Entry, store: Store) -> Entry:
@@ -89,6 +83,8 @@ def _referent(reference: Entry, store: Store) -> Entry:
 
 
 def read_item(data: Json) -> Entry:
+    if data.get("role") == "user" and (plain := plain_entry(data, _NAMELESS)):
+        return plain
     id, call_id = get(data, "id", str), get(data, "call_id", str)
     kind = get(data, "type", str) or ("item_reference" if id and "role" not in data else "message")
     if kind == "message":
