@@ -91,7 +91,6 @@ def read_list(field: str, raw: msgspec.Raw | None, read: Reader, memory: Memory)
     whole = rest = bytes(raw)
     entries: list[Entry] = []
     # Most lists are the one that came last, or that one and a few more items.
-    held: Sequence[Entry]
     last, held = memory.latest.get(read, (b"", ()))
     if whole == last:
         return held
