@@ -143,22 +143,79 @@ def test_a_check_in_a_fixtures_teardown_fails_the_run_that_it_saw(project):
     result.stdout.fnmatch_lines(["run 2 failed*", "*chose [[]'leak'[]]*"])
 
 
-def test_each_of_hypothesiss_examples_gets_fresh_fixtures(project):
+REPORTS = """
+import pytest
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    setattr(item, "rep_" + report.when, report)
+    return report
+"""
+READS_ITS_REPORT = """
+outcomes = []
+
+@pytest.fixture
+{}:
+    yield
+    outcomes.append(request.node.rep_call.outcome)
+    assert not request.node.rep_call.failed or "KeyError" in request.node.rep_call.longreprtext
+
+def end(outcome):
+    if outcome == "skipped":
+        pytest.skip()
+    if outcome == "failed":
+        raise KeyError
+"""
+
+
+@pytest.mark.parametrize("fixture", ["def log(request)", "def log(request, llm)", "async def log(request)"])
+def test_a_fixtures_teardown_finds_the_report_of_its_own_run(project, pytester, fixture):
+    pytester.makeconftest(REPORTS)
+    result = project(
+        READS_ITS_REPORT.format(fixture)
+        + """
+@pytest.mark.explore
+async def test_explored(harness, log):
+    end(harness.choose("passed", "skipped", "failed", "passed"))
+
+async def test_plain(harness, log):
+    await harness.advance(3)
+    end("failed")
+
+def test_outcomes():
+    assert outcomes[:4] == ["passed", "skipped", "failed", "passed"]
+    assert outcomes[-1] == "failed"
+"""
+    )
+    result.assert_outcomes(passed=1, failed=2)
+    result.stdout.fnmatch_lines(["run 3 failed: KeyError*", "*advances the clock by 3 s"])
+    assert "AttributeError" not in result.stdout.str()
+
+
+def test_each_of_hypothesiss_examples_gets_fresh_fixtures_and_a_report(project, pytester):
+    pytester.makeconftest(REPORTS)
     source = """
-        from hypothesis import given, settings, strategies
+from hypothesis import assume, given, settings, strategies
 
-        @pytest.fixture
-        def seen():
-            return []
+@pytest.fixture
+def seen():
+    return []
 
-        @pytest.mark.parametrize("verb", ["plain", pytest.param("choose", marks=pytest.mark.explore)])
-        @settings(max_examples=5, deadline=None, database=None)
-        @given(number=strategies.integers())
-        async def test_it(harness, seen, tmp_path, verb, number):
-            seen.append(harness.choose(1, 2) if verb == "choose" else number)
-            assert len(seen) == 1
-    """
-    project(source, fresh_process=True).assert_outcomes(passed=2)
+@pytest.mark.parametrize("verb", ["plain", pytest.param("choose", marks=pytest.mark.explore)])
+@settings(max_examples=5, deadline=None, database=None)
+@given(number=strategies.integers())
+async def test_it(harness, seen, log, tmp_path, verb, number):
+    assume(number)
+    seen.append(harness.choose(1, 2) if verb == "choose" else number)
+    assert len(seen) == 1
+
+def test_outcomes():
+    assert set(outcomes) == {"passed", "skipped"}
+"""
+    project(READS_ITS_REPORT.format("def log(request)") + source, fresh_process=True).assert_outcomes(
+        passed=3
+    )
 
 
 def test_a_marked_test_is_explored_even_with_none_of_our_fixtures(project):
@@ -192,9 +249,9 @@ def test_a_marked_test_is_explored_even_with_none_of_our_fixtures(project):
         ("filterwarnings('error')", "async def test_it(harness)", "Mark it with @pytest.mark.explore"),
     ],
 )
-def test_a_mistake_with_the_marker_cannot_pass(project, marker, definition, message):
-    result = project(f"@pytest.mark.{marker}\n{definition}:\n    harness.choose(1, 2, 3)")
-    assert result.ret != 0
+def test_a_mistake_with_the_marker_fails_that_test_alone(project, marker, definition, message):
+    result = project(f"@pytest.mark.{marker}\n{definition}: harness.choose(1, 2, 3)\ndef test_other(): pass")
+    result.assert_outcomes(passed=1, failed=1)
     assert message in result.stdout.str()
 
 

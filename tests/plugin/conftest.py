@@ -5,6 +5,11 @@ import pytest
 from trio_llm_harness import run, sdk
 
 IMPORTS = "import contextlib, pytest, trio\nfrom trio_llm_harness import *\n"
+# Searching every installed package for plugins, and loading the frameworks' own, takes most of a run.
+PLUGINS = (
+    "_hypothesis_pytestplugin,anyio.pytest_plugin,pytest_asyncio.plugin,pytest_timeout,pytest_trio.plugin,"
+    "trio_llm_harness._plugin,xdist.plugin"
+)
 
 
 @pytest.fixture(scope="session")
@@ -20,8 +25,10 @@ def loaded():
 
 
 @pytest.fixture
-def project(loaded, pytester):
+def project(loaded, pytester, monkeypatch):
     """Runs pytest on a user's test file, whose own first line is line 3."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_PLUGINS", PLUGINS)
     pytester.makeini("[pytest]\nasyncio_default_fixture_loop_scope = function")
 
     def run_pytest(source, *args, fresh_process=False):

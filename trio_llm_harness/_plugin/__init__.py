@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from . import marker
+from . import marker, private
 from .deferred import defer_fixture
 from .fixtures import fake_llm, harness, llm, llm_harness
 from .item import HarnessTest, claims
@@ -48,8 +48,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         marker.make_shards(metafunc)
     # Keep anyio from running one of our tests once for each of its backends.
     if "anyio_backend" in metafunc.fixturenames and claims(metafunc.definition):
-        info = metafunc.definition._fixtureinfo
-        users = [info.argnames, *(defs[-1].argnames for defs in info.name2fixturedefs.values() if defs)]
+        item = metafunc.definition
+        users = [private.parameters(item), *(d[-1].argnames for d in private.definitions(item).values() if d)]
         if not any("anyio_backend" in argnames for argnames in users):
             metafunc.fixturenames.remove("anyio_backend")
 

@@ -11,6 +11,8 @@ from typing import Any, NoReturn
 
 import pytest
 
+from . import private
+
 
 class Deferred:
     def __init__(self, name: str, function: Callable[..., Any], kwargs: dict[str, Any]) -> None:
@@ -26,6 +28,14 @@ class Deferred:
 
 
 HARNESS = Deferred("harness", lambda: None, {})
+_LLM = Deferred("llm", lambda harness: harness.llm, {"harness": HARNESS})
+RECIPES = {"harness": HARNESS, "llm_harness": HARNESS, "llm": _LLM, "fake_llm": _LLM}
+"""What each of our fixtures gives."""
+
+
+def is_ours(definition: pytest.FixtureDef[Any]) -> bool:
+    """A fixture that only has the same name does not count."""
+    return definition.func.__module__ == f"{__package__}.fixtures"
 
 
 @contextmanager
@@ -45,8 +55,8 @@ def defer_fixture(fixturedef: Any, request: pytest.FixtureRequest) -> Iterator[N
 
 
 def _needs_trio(function: Callable[..., Any], arguments: list[Any]) -> bool:
-    if getattr(function, "_force_trio_fixture", False) or any(type(a) is Deferred for a in arguments):
+    if private.is_trio_fixture(function) or any(type(a) is Deferred for a in arguments):
         return True
-    if getattr(function, "_force_asyncio_fixture", False):
+    if private.is_asyncio_fixture(function):
         return False  # written for pytest-asyncio's loop, and left to it
     return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)

@@ -6,7 +6,6 @@ import hashlib
 import shlex
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from .._data.failures import HarnessError
@@ -15,6 +14,7 @@ from .._explore.search import Search
 from .._explore.tree import Shard
 from .._explore.trial import Trial
 from .marker import PROPERTY, SHARD, options_of
+from .private import uncaptured
 
 if TYPE_CHECKING:
     from .item import HarnessTest
@@ -92,6 +92,5 @@ def _command(item: HarnessTest, token: str) -> str:
 
 
 def _show_progress(item: HarnessTest, text: str) -> None:
-    capture = item.config.pluginmanager.getplugin("capturemanager")
-    with capture.global_and_fixture_disabled() if capture else nullcontext():
+    with uncaptured(item.config):
         print(f"\nexploring {item.nodeid}: {text}", end=" ", file=sys.stderr, flush=True)

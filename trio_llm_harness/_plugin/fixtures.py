@@ -2,13 +2,11 @@
 
 import pytest
 
-from .deferred import HARNESS, Deferred
+from .deferred import RECIPES, Deferred
 from .item import HarnessTest
 
-_LLM = Deferred("llm", lambda harness: harness.llm, {"harness": HARNESS})
 
-
-def _give(request: pytest.FixtureRequest, recipe: Deferred) -> Deferred:
+def _give(request: pytest.FixtureRequest) -> Deferred:
     if not isinstance(request.node, HarnessTest):
         pytest.fail(
             f"the {request.fixturename!r} fixture works only as a parameter of an `async def` test function "
@@ -16,28 +14,28 @@ def _give(request: pytest.FixtureRequest, recipe: Deferred) -> Deferred:
             "trio_llm_harness.run(test) from it.",
             pytrace=False,
         )
-    return recipe
+    return RECIPES[str(request.fixturename)]
 
 
 @pytest.fixture
 def harness(request: pytest.FixtureRequest) -> Deferred:
     """The test's `Harness`. It makes an `async def` test run on Trio, under virtual time."""
-    return _give(request, HARNESS)
+    return _give(request)
 
 
 @pytest.fixture
 def llm_harness(request: pytest.FixtureRequest) -> Deferred:
     """The `harness` fixture, for projects that have one of their own by that name."""
-    return _give(request, HARNESS)
+    return _give(request)
 
 
 @pytest.fixture
 def llm(request: pytest.FixtureRequest) -> Deferred:
     """The harness's fake model. It makes an `async def` test run on Trio, under virtual time."""
-    return _give(request, _LLM)
+    return _give(request)
 
 
 @pytest.fixture
 def fake_llm(request: pytest.FixtureRequest) -> Deferred:
     """The `llm` fixture, for projects that have one of their own by that name."""
-    return _give(request, _LLM)
+    return _give(request)

@@ -5,10 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import time  # bound here, so that patch_time does not reach it
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from . import private
+from .deferred import RECIPES, is_ours
 from .marker import is_marked
 
 if TYPE_CHECKING:
@@ -17,7 +21,6 @@ if TYPE_CHECKING:
 
 __tracebackhide__ = True
 
-_FIXTURES = ("harness", "llm", "llm_harness", "fake_llm")
 _RUNNER_MARKERS = ("asyncio", "anyio", "trio")
 
 
@@ -30,32 +33,19 @@ def claims(item: pytest.Function) -> bool:
 
 
 def _uses_our_fixtures(item: pytest.Function) -> bool:
-    """A fixture that only has the same name does not count."""
-    definitions = item._fixtureinfo.name2fixturedefs
-    for name in _FIXTURES:
-        for definition in reversed(definitions.get(name, ())):
-            if definition.func.__module__ == f"{__package__}.fixtures":
+    for name in RECIPES.keys() & item.fixturenames:
+        for definition in reversed(private.definitions(item).get(name, ())):
+            if is_ours(definition):
                 return True
             if name not in definition.argnames:
                 break
     return False
 
 
-class HarnessTest(pytest.Function):
+class HarnessTest(private.Function):
     timeline: Timeline | None = None
     """That of the latest run."""
-
-    @classmethod
-    def take_over(cls, item: pytest.Function) -> HarnessTest:
-        assert item.parent is not None
-        return cls.from_parent(
-            item.parent,
-            name=item.name,
-            callspec=getattr(item, "callspec", None),
-            fixtureinfo=item._fixtureinfo,
-            keywords={item.callspec.id: True} if hasattr(item, "callspec") else None,
-            originalname=item.originalname,
-        )
+    _is_early = False
 
     def iter_markers_with_node(self, name: str | None = None) -> Iterator[tuple[Any, pytest.Mark]]:
         """Other async plugins ask for their marker by name, and would run the test as well."""
@@ -66,11 +56,17 @@ class HarnessTest(pytest.Function):
         return getattr(self.obj, "hypothesis", None)
 
     def setup(self) -> None:
-        super().setup()
+        self.fill_fixtures()
         if self.hypothesis:
-            from .runner import allow_function_scoped_fixtures
+            private.allow_function_scoped_fixtures(self.obj)
 
-            allow_function_scoped_fixtures(self.obj)
+    def fill_fixtures(self) -> None:
+        """Ours are constants. Taking each through pytest would cost a fifth of an empty test."""
+        if not self.config.getoption("setupshow", False):
+            for name in self.fixturenames:
+                if name in RECIPES and is_ours(private.definitions(self)[name][-1]):
+                    self.funcargs[name] = RECIPES[name]
+        super().setup()
 
     def runtest(self) -> None:
         owner, attribute = (self.hypothesis, "inner_test") if self.hypothesis else (self, "obj")
@@ -107,10 +103,41 @@ class HarnessTest(pytest.Function):
 
         return run
 
+    @contextmanager
+    def reporting_early(self) -> Iterator[None]:
+        """Pass the block's outcome to `pytest_runtest_makereport`, as that of the call. It is not logged.
+
+        Fixtures learn a test's outcome from that hook, and some are torn down before the call has ended.
+        """
+        began = time()
+        try:
+            yield
+        except BaseException as error:
+            self._report_early(began, error)
+            raise
+        self._report_early(began, None)
+
+    def _report_early(self, began: float, error: BaseException | None) -> None:
+        __tracebackhide__ = False  # pytest needs one frame to show for a skip
+        if error is not None and type(error).__module__ == "hypothesis.errors":
+            with pytest.raises(pytest.skip.Exception) as skipped:
+                pytest.skip("Hypothesis gave up this example")
+            error = skipped.value
+        call = pytest.CallInfo.from_call(lambda: None, "call")
+        call.start, call.duration = began, call.stop - began
+        call.excinfo = None if error is None else pytest.ExceptionInfo.from_exception(error)
+        self._is_early = True
+        try:
+            self.ihook.pytest_runtest_makereport(item=self, call=call)
+        finally:
+            self._is_early = False
+
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
         """For a failed exploration: the test's own exception first, and then the explorer's report."""
         from .._explore import Counterexample
 
+        if self._is_early:  # pytest's own style takes longer than many runs
+            return excinfo.getrepr(style="native")
         error = excinfo.value
         if not isinstance(error, Counterexample) or error.__cause__ is None:
             return super().repr_failure(excinfo)
@@ -122,6 +149,8 @@ class HarnessTest(pytest.Function):
         return shown
 
     def finish_report(self, report: pytest.TestReport) -> None:
+        if self._is_early:
+            return
         timeline, self.timeline = self.timeline, None  # pytest keeps every item until it exits
         if report.failed and timeline:
             from .._core.lifecycle import MOST_TIMELINE_LINES
@@ -132,10 +161,9 @@ class HarnessTest(pytest.Function):
             else:
                 report.sections.append(section)
 
-    def _traceback_filter(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:
+    def trim(self, entries: Any, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:
         from .._core.sites import is_plumbing, is_sdk
 
-        entries = super()._traceback_filter(excinfo)
         if self.config.getoption("fulltrace", False):
             return entries
         shown = entries.filter(lambda entry: not (is_plumbing(entry.frame.raw) or is_sdk(entry.frame.raw)))

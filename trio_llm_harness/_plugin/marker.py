@@ -1,5 +1,6 @@
 """`@pytest.mark.explore` at collection and in the summary. It imports nothing heavy."""
 
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -39,7 +40,10 @@ def refuse(item: pytest.Item, reason: str) -> None:
 
 
 def make_shards(metafunc: pytest.Metafunc) -> None:
-    if (total := options_of(metafunc.definition).get("shards", 1)) > 1:
+    total = 1
+    with suppress(pytest.fail.Exception):  # it fails that test when it runs, and not its whole file now
+        total = options_of(metafunc.definition).get("shards", 1)
+    if total > 1:
         metafunc.fixturenames.append(SHARD)
         metafunc.parametrize(SHARD, range(total), ids=lambda number: f"shard{number + 1}of{total}")
 

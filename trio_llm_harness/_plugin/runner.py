@@ -7,23 +7,25 @@ the same in every run, and a job ends before the fixtures that it may be using.
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import trio
-from pytest_trio.plugin import NURSERY_FIXTURE_PLACEHOLDER  # type: ignore[import-untyped]
 
 from .._core.harness import Harness
 from .._core.lifecycle import hosting, lone_failure_nursery, raise_as_is, run_trio, watching
 from .._data.failures import HarnessError, Misuse
 from .deferred import HARNESS, Deferred
+from .private import nursery_placeholder
 
 if TYPE_CHECKING:
     from .._explore.trial import Trial
     from .item import HarnessTest
 
 __tracebackhide__ = True
+
+_NURSERY = nursery_placeholder()
 
 
 def run_test(
@@ -38,7 +40,7 @@ def run_test(
     async def main() -> Any:
         with watching(trial.given.seed if trial else item.config.getoption("llm_seed"), trial) as harness:
             item.timeline = harness.timeline
-            return await _Fixtures(harness).run(test, kwargs, values)
+            return await _Fixtures(harness).run(item, test, kwargs)
 
     return run_trio(main, next(iter(clocks.values()), None), instruments)
 
@@ -52,18 +54,20 @@ class _Fixtures:
         self._stack = AsyncExitStack()
 
     async def run(
-        self, test: Callable[..., Awaitable[Any]], kwargs: dict[str, Any], fixtures: Iterable[Any]
+        self, item: HarnessTest, test: Callable[..., Awaitable[Any]], kwargs: dict[str, Any]
     ) -> Any:
-        recipes = [fixture for fixture in fixtures if type(fixture) is Deferred]
+        recipes = [value for value in item.funcargs.values() if type(value) is Deferred]
+        sees_item = any("request" in recipe._kwargs for recipe in recipes)
         results = []
         async with self._stack:
-            for recipe in recipes:
-                if not _uses_harness(recipe):
+            with item.reporting_early() if sees_item else nullcontext():
+                for recipe in recipes:
+                    if not _uses_harness(recipe):
+                        await self._build(recipe)
+                await self._stack.enter_async_context(hosting(self._harness))
+                for recipe in recipes:
                     await self._build(recipe)
-            await self._stack.enter_async_context(hosting(self._harness))
-            for recipe in recipes:
-                await self._build(recipe)
-            results.append(await test(**await self._resolve(kwargs)))
+                results.append(await test(**await self._resolve(kwargs)))
         if not results and not self._harness._world.ledger.errors:
             raise HarnessError("a fixture's cancel scope cut the test short, and raised no error")
         return next(iter(results), None)
@@ -73,7 +77,7 @@ class _Fixtures:
         for name, value in kwargs.items():
             if type(value) is Deferred:
                 value = await self._build(value)
-            if value is NURSERY_FIXTURE_PLACEHOLDER:  # each user gets a nursery of its own
+            if value is _NURSERY:  # each user gets a nursery of its own
                 value = await self._stack.enter_async_context(lone_failure_nursery())
             resolved[name] = value
         return resolved
@@ -124,13 +128,3 @@ def _split_cancellation(error: BaseException) -> tuple[BaseException | None, Bas
     if isinstance(error, BaseExceptionGroup):
         return error.split(trio.Cancelled)
     return (error, None) if isinstance(error, trio.Cancelled) else (None, error)
-
-
-def allow_function_scoped_fixtures(test: Any) -> None:
-    """Switch off Hypothesis's warning that fixtures are not rebuilt for each example."""
-    from hypothesis import HealthCheck, settings
-
-    test = getattr(test, "__func__", test)
-    current = test._hypothesis_internal_use_settings
-    allowed = {*current.suppress_health_check, HealthCheck.function_scoped_fixture}
-    test._hypothesis_internal_use_settings = settings(current, suppress_health_check=[*allowed])
