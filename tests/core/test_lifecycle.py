@@ -1,7 +1,9 @@
 """What `run` does before and after the test's body."""
 
 import contextlib
+import gc
 import random
+import sys
 import time
 
 import pytest
@@ -78,20 +80,23 @@ def test_bad_arguments_are_named(test, seed):
         run(test, seed=seed)
 
 
-def test_a_timeout_signal_that_lands_just_before_a_step_leaves_nothing_behind():
+def test_a_run_loop_that_dies_leaves_nothing_behind():
     class Signal(trio.abc.Instrument):
-        def before_task_step(self, task):
-            trio.lowlevel.remove_instrument(self)
-            task._next_send_fn = lambda _: pytest.fail("Timeout")
+        """As a signal handler that raises inside Trio's own code."""
+
+        def after_io_wait(self, timeout):
+            clock.deadline_to_sleep_time = lambda deadline: sys.exit("terminated")
 
     async def test(harness):
+        nonlocal clock
+        clock = trio.lowlevel.current_clock()
         with harness.patch_time():
-            await harness.settle()
             trio.lowlevel.add_instrument(Signal())
-            await trio.lowlevel.checkpoint()
+            await trio.sleep(1)
 
-    real = time.time
-    with pytest.raises(pytest.fail.Exception, match="Timeout"):
+    clock, real = None, time.time
+    with pytest.raises(SystemExit, match="terminated"):
         run(test)
     assert time.time is real
+    gc.collect()
     assert run(lambda harness: harness.settle()) is None

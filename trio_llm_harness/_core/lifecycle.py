@@ -11,12 +11,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequen
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TypeVar
 
-import pytest
 import trio
 from trio.testing import MockClock
 
 from .._data.failures import HarnessError, Misuse, Stalled
 from .._data.values import check_function, wrong_type
+from .alarm import Alarm
 from .asyncgens import keep_sdk_generators
 from .executors import note_submissions
 from .explorer import Explorer
@@ -24,7 +24,7 @@ from .forgotten import catch_missing_awaits, record_unentered
 from .harness import Harness
 from .job import call_async
 from .ledger import FAILURES, Aborted, leaves, without_aborts
-from .trio_internals import close_run_loop, unwinder
+from .trio_internals import close_run_loop
 from .verdict import verdict
 from .world import World
 
@@ -179,31 +179,43 @@ def run_trio(
     clock: trio.abc.Clock | None = None,
     instruments: Sequence[trio.abc.Instrument] = (),
 ) -> T:
-    """`trio.run` under virtual time."""
-    unwinders = []
-
-    async def guarded() -> T:
-        unwinders.append(unwinder())
-        return await main()
-
+    """`trio.run` under virtual time. If the run loop dies, its harness is abandoned."""
+    if trio.lowlevel.in_trio_run():
+        raise Misuse(
+            "this starts a Trio run of its own, so it cannot be called from async code. Call it from a plain "
+            "`def` test, or use the harness fixture or open_harness()."
+        )
+    alarm = Alarm(_open_world)
     try:
-        return trio.run(guarded, clock=clock or MockClock(autojump_threshold=0), instruments=instruments)
-    except trio.TrioInternalError as crash:
-        # pytest-timeout raises from a signal handler, and an unbreakable stall from the watch.
-        cause = crash.__cause__
-        if cause is None or (isinstance(cause, Exception) and not isinstance(cause, HarnessError)):
-            raise
+        with alarm:
+            result = trio.run(main, clock=clock or MockClock(autojump_threshold=0), instruments=instruments)
     except BaseException as error:
         close_run_loop(error)
-        cause = error.__context__
-        if not (isinstance(cause, pytest.fail.Exception) and "stack corrupted" in str(error)):
+        failure = _behind(error, alarm.failure)
+        if failure is error:
             raise
+    else:
+        if alarm.failure is None:
+            return result
+        failure = alarm.failure
     finally:
-        for unwind in unwinders:
-            unwind()
-        if unwinders and (world := getattr(_this_thread, "world", None)) is not None:
+        if (world := _open_world()) is not None:
             world.abandon()
-    raise cause
+    raise failure
+
+
+def _open_world() -> World | None:
+    return getattr(_this_thread, "world", None)
+
+
+def _behind(error: BaseException, timeout: BaseException | None) -> BaseException:
+    """What to report for a run that ended in `error`."""
+    if timeout is not None and not isinstance(error, KeyboardInterrupt):
+        return timeout
+    cause = error.__cause__
+    # An unbreakable stall ends the run from inside Trio's loop, as does any signal handler that raises.
+    ours = isinstance(cause, HarnessError) or not isinstance(cause, Exception)
+    return cause if isinstance(error, trio.TrioInternalError) and cause is not None and ours else error
 
 
 def run(test: Callable[[Harness], Awaitable[T]], *, seed: int = 0) -> T:

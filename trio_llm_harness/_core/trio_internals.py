@@ -130,46 +130,23 @@ class Loop:
         """Whether another thread has called into Trio since the loop last looked."""
         return bool(self._runner.entry_queue.size())
 
+    def abandon(self, body: Task) -> None:
+        """Keep this run's tasks from ever running again, even when the interpreter exits.
+
+        Outside the run every `await` fails at once, so one that catches everything in a loop would spin.
+        """
+        import ctypes
+
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object([body, *self._runner.tasks]))
+        self._runner.tasks.clear()
+        self._runner.entry_queue.done = True  # so that a thread that ends later reports to nobody
+
     def set_time(self, time: float) -> None:
         """`MockClock.jump` adds a difference, which can land a rounding error short of a timer."""
         if self._clock.rate:
             self._clock.jump(max(0, time - self._clock.current_time()))
         else:
             self._clock._virtual_base = time
-
-
-def unwinder() -> Callable[[], None]:
-    """A function that closes this run's tasks, for when the run loop has died.
-
-    Their `with` blocks then undo patches and hooks now, and not in a later test's garbage collection.
-    """
-    tasks, main = _run.GLOBAL_RUN_CONTEXT.runner.tasks, trio.lowlevel.current_task()
-
-    def unwind() -> None:
-        # A signal that lands just before a step makes Trio drop that task, with its coroutine still open.
-        dropped = [] if getattr(main.coro, "cr_frame", None) is None else [main]
-        for task in sorted({*tasks, *dropped}, key=creation_order, reverse=True):
-            for nursery in task.child_nurseries:
-                nursery._children.clear()  # or its __del__ complains
-            for _ in range(100):  # each throw gets as far as the next await in some clean-up
-                try:
-                    task.coro.throw(SystemExit())
-                except BaseException:
-                    break
-
-    return unwind
-
-
-def abandon_tasks() -> None:
-    """Keep this run's tasks from ever running again, even when the interpreter exits.
-
-    Finalising one that catches everything in a loop would spin for ever, outside any run loop.
-    """
-    import ctypes
-
-    tasks = _run.GLOBAL_RUN_CONTEXT.runner.tasks
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(tasks)))
-    tasks.clear()
 
 
 def is_closed(nursery: trio.Nursery) -> bool:

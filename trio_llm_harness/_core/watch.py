@@ -22,7 +22,7 @@ from .limits import Limits
 from .outside import POLL, Outside
 from .sites import descendants
 from .threads import debugging
-from .trio_internals import Loop, abandon_tasks, throw
+from .trio_internals import Loop, throw
 from .waits import EveryStep, Room, Waiter, notify
 
 __tracebackhide__ = True
@@ -220,7 +220,6 @@ class Watch:
         if self._aborts > _MOST_ABORTS:
             # Something catches BaseException, or a thread never returns: end the whole run.
             self._witness.abandon()
-            abandon_tasks()
             stall.add_note("A task would not end. Look for a bare `except:` in a loop, or a stuck thread.")
             raise stall
         self.idle_steps = max(0, int(min(self._limits.idle_steps, 1e15)) - 1_000)

@@ -103,6 +103,7 @@ class World:
     def abandon(self) -> None:
         """Undo everything now, since the run will not get as far as closing the harness."""
         self.closed = True
+        self.watch.loop.abandon(self.watch.body)
         self.cleanup.close()
 
     def blame_job(self) -> BaseException | None:
