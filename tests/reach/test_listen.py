@@ -227,7 +227,7 @@ async def test_a_chunked_body_past_the_limit_is_refused(harness, llm, monkeypatc
         for _ in range(64):
             yield bytes(2**16)
 
-    monkeypatch.setattr("trio_llm_harness.sdk._listen.MOST_BODY_BYTES", 2**20)
+    monkeypatch.setattr("trio_llm_harness.sdk._asgi.MOST_BODY_BYTES", 2**20)
     async with sdk.listen(llm) as url, httpx2.AsyncClient() as client:
         with harness.expect(RequestRefused):
             assert (await client.post(url + PATH, content=chunks())).status_code == 413

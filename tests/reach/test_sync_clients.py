@@ -216,7 +216,7 @@ async def test_trios_own_thread_is_refused_when_the_reply_waits(harness, llm, sc
 
 
 async def test_blocking_trio_on_the_thread_is_reported(harness, llm, monkeypatch):
-    monkeypatch.setattr("trio_llm_harness.sdk._blocking._LOOK_EVERY", 0.002)
+    monkeypatch.setattr("trio_llm_harness.sdk._bridge._LOOK_EVERY", 0.002)
     llm.always("never")
     with harness.expect(HarnessError), ThreadPoolExecutor() as pool:
         error = pool.submit(ask, sync_openai(llm)).exception()

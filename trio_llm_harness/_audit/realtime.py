@@ -16,7 +16,7 @@ from .._core.ledger import Aborted
 from .._core.sites import is_library, is_plumbing, quote, user_caller
 from .._core.world import World
 from .._data.failures import Stalled
-from ..sdk import _blocking
+from ..sdk import _bridge
 
 TICK = 0.25
 
@@ -47,14 +47,14 @@ def virtual_time(harness: Harness, aliases: list[Alias], on_block: Callable[[flo
     def sleep(seconds: float) -> None:
         caller = sys._getframe(1)
         if threading.get_ident() != loop_thread and _is_agents_worker(caller):
-            _blocking.bridge_to(harness._world).run(lambda _: trio.sleep(seconds))
+            _bridge.bridge_to(harness._world).run(lambda _: trio.sleep(seconds))
         elif is_plumbing(caller):
             real_sleep(seconds)
         elif threading.get_ident() == loop_thread:
             on_block(seconds)
             harness._world.clock.mock.jump(seconds)
         else:
-            _blocking.sleep(seconds)
+            _bridge.sleep(seconds)
 
     with harness.patch_time(), ExitStack() as undo:
         for module, alias, name in [(time, "sleep", "sleep"), *aliases]:

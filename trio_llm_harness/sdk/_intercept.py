@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import FrameType
-from typing import Any
 from urllib.parse import urlsplit
 
 import trio
@@ -17,16 +14,14 @@ from msgspec.structs import replace
 
 from .._core import threads
 from .._core.llm import FakeLLM
-from .._core.patches import Patches
 from .._core.sites import descendants, quote, user_caller
 from .._data.failures import UnexpectedRequest
 from .._data.http import HttpRequest
 from .._wire import is_model_request
-from . import _requests
-from ._blocking import too_late
+from ._hooks import hooks
 from ._keys import dummy_keys
-from ._private import AIOHTTP_TRANSPORTS, SELF_BUILT_GEMINI
-from ._transport import Transport, headers_of
+from ._strays import too_late
+from ._transport import Transport
 
 __tracebackhide__ = True
 
@@ -103,9 +98,7 @@ class _Interceptor(Transport):
         return root is not None and any(task.context.get(_started_in) is self for task in descendants(root))
 
 
-def _interceptor_for(
-    method: str, url: str, headers: Mapping[str, str], body: object = None
-) -> _Interceptor | None:
+def _interceptor_for(method: str, url: str, headers: Mapping[str, str], body: object) -> _Interceptor | None:
     known = body.encode() if isinstance(body, str) else body if isinstance(body, bytes) else None
     if not is_model_request(method, url, headers, known) or (LISTENING and urlsplit(url).netloc in LISTENING):
         return None
@@ -115,120 +108,4 @@ def _interceptor_for(
     return next((left for left in _left.copy() if left is _started_in.get() or work in left.stragglers), None)
 
 
-def _content_at_hand(request: Any) -> object:
-    try:
-        return request.content
-    except RuntimeError:  # It is a stream, which reading here would use up.
-        return None
-
-
-def _served_async(send: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(send)
-    async def handle_async_request(self: object, request: Any) -> Any:
-        if fake := _interceptor_for(
-            request.method, str(request.url), headers_of(request), _content_at_hand(request)
-        ):
-            return await fake.handle_async_request(request)
-        return await send(self, request)
-
-    return handle_async_request
-
-
-def _served(send: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(send)
-    def handle_request(self: object, request: Any) -> Any:
-        if fake := _interceptor_for(
-            request.method, str(request.url), headers_of(request), _content_at_hand(request)
-        ):
-            return fake.handle_request(request)
-        return send(self, request)
-
-    return handle_request
-
-
-def _served_to_requests(send: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(send)
-    def served(
-        self: object, request: Any, stream: bool = False, timeout: Any = None, *a: Any, **k: Any
-    ) -> Any:
-        if fake := _interceptor_for(request.method, request.url, _requests.headers_of(request), request.body):
-            return _requests.send(fake.serve_blocking, request, timeout)
-        return send(self, request, stream, timeout, *a, **k)
-
-    return served
-
-
-def _refused(
-    library: str, describe: Callable[..., tuple[str, str, Mapping[str, Any] | None]]
-) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """`describe` takes the guarded function's arguments, and gives the method, URL and headers."""
-
-    def change(send: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(send)
-        def guarded(*args: Any, **kwargs: Any) -> Any:
-            method, url, headers = describe(*args, **kwargs)
-            plain = {str(name).lower(): str(value) for name, value in (headers or {}).items()}
-            if fake := _interceptor_for(method, url, plain):
-                parts = urlsplit(url)  # the query and the user part may hold a key
-                shown = f"{method} {parts.netloc.rpartition('@')[2]}{parts.path}"
-                raise fake.refuse(shown.strip(), library)
-            return send(*args, **kwargs)
-
-        return guarded
-
-    return change
-
-
-def _url(host: str, port: object, target: str) -> str:
-    """Through a proxy, the target is a whole URL."""
-    if "://" in target.partition("?")[0]:
-        return target
-    name = host.strip("[]")
-    return f"http://[{name}]:{port}{target}" if ":" in name else f"http://{name}:{port}{target}"
-
-
-def _of_aiohttp(connector: object, req: Any, *args: Any, **kwargs: Any) -> tuple[str, str, Any]:
-    return req.method, str(req.url), req.headers
-
-
-def _of_urllib3(
-    pool: Any, method: str, url: str, body: object = None, headers: Any = None, *args: Any, **kwargs: Any
-) -> tuple[str, str, Any]:
-    return method, _url(pool.host, pool.port, url), headers
-
-
-def _of_http_client(
-    connection: Any, method: str, url: str, *args: Any, **kwargs: Any
-) -> tuple[str, str, Any]:
-    if connection._tunnel_host:
-        return method, _url(connection._tunnel_host, connection._tunnel_port, url), None
-    return method, _url(connection.host, connection.port, url), None
-
-
-def _of_lookup(host: object = None, *args: Any, **kwargs: Any) -> tuple[str, str, Any]:
-    name = os.fsdecode(host) if isinstance(host, bytes | str) else ""
-    return "a connection to", f"//{name}" if name.replace(".", "").replace("-", "").isalnum() else "", None
-
-
-_HTTPX = {
-    "AsyncHTTPTransport.handle_async_request": _served_async,
-    "HTTPTransport.handle_request": _served,
-}
-_PATCHES = Patches(
-    {
-        "httpx": _HTTPX,
-        "httpx2": _HTTPX,
-        **{
-            where: {f"{name}.handle_async_request": _served_async}
-            for where, name in AIOHTTP_TRANSPORTS.items()
-        },
-        **SELF_BUILT_GEMINI,
-        "requests.adapters": {"HTTPAdapter.send": _served_to_requests},
-        "aiohttp.connector": {"BaseConnector.connect": _refused("aiohttp", _of_aiohttp)},
-        "urllib3.connectionpool": {"HTTPConnectionPool.urlopen": _refused("urllib3", _of_urllib3)},
-        "http.client": {"HTTPConnection.putrequest": _refused("urllib or http.client", _of_http_client)},
-        # The last net, for WebSockets and for HTTP libraries that are not listed here.
-        "socket": {"getaddrinfo": _refused("a socket", _of_lookup)},
-    },
-    optional=[*AIOHTTP_TRANSPORTS, *SELF_BUILT_GEMINI],  # without these changes, aiohttp is refused
-)
+_PATCHES = hooks(_interceptor_for)

@@ -1,4 +1,4 @@
-"""Every private name of an SDK that the library relies on."""
+"""Every private name of an SDK or an HTTP library that the library relies on."""
 
 import sys
 import time
@@ -8,7 +8,7 @@ from typing import Any
 
 from .._core.patches import Change, Patches
 from .._core.world import World
-from ._blocking import sleep
+from ._bridge import sleep
 
 
 def _inline(function: Callable[..., object]) -> Callable[..., Awaitable[object]]:
@@ -87,9 +87,16 @@ SELF_BUILT_GEMINI: dict[str, dict[str, Change]] = {
 """Left to itself, Gemini's client picks aiohttp if that is installed, and needs an asyncio loop."""
 
 AIOHTTP_TRANSPORTS = {
-    "openai._vendor.httpx_aiohttp.transport": "AiohttpTransport",
-    "anthropic._vendor.httpx_aiohttp.transport": "AiohttpTransport",
-    "litellm.llms.custom_httpx.aiohttp_transport": "LiteLLMAiohttpTransport",
-    "httpx_aiohttp.transport": "AiohttpTransport",
+    "openai._vendor.httpx_aiohttp.transport": "AiohttpTransport.handle_async_request",
+    "anthropic._vendor.httpx_aiohttp.transport": "AiohttpTransport.handle_async_request",
+    "litellm.llms.custom_httpx.aiohttp_transport": "LiteLLMAiohttpTransport.handle_async_request",
+    "httpx_aiohttp.transport": "AiohttpTransport.handle_async_request",
 }
-"""httpx transports that send with aiohttp, by module."""
+"""Where the httpx transports that are built on aiohttp send, by module."""
+
+
+def destination(connection: Any) -> tuple[str, int]:
+    """The host and port that an `http.client` connection leads to, beyond any proxy."""
+    if connection._tunnel_host:
+        return connection._tunnel_host, connection._tunnel_port
+    return connection.host, connection.port

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._data.http import HttpRequest, HttpResponse
 from ..errors import RequestTimeoutError, TransportError
-from ._serve import BlockingBody, ConnectionFault, Timeouts
+from ._body import BlockingBody, ConnectionFault, Timeouts
 
 __tracebackhide__ = True
 

@@ -15,13 +15,13 @@ import outcome
 import trio
 
 from .._core import threads
-from .._core.job import Job
-from .._core.patches import Patches
 from .._core.sides import TRIO, Side
 from .._core.sites import Site, quote, remote_site, user_caller
-from .._core.trio_internals import SERVES_THREAD, cancelled
+from .._core.trio_internals import SERVES_THREAD
 from .._core.world import World
 from .._data.failures import HarnessError
+from ._strays import Ended, Strays, too_late
+from ._unwaiting import USE_A_THREAD, Unwaiting, finish
 
 __tracebackhide__ = True
 
@@ -31,10 +31,6 @@ Work: TypeAlias = Callable[[Side], Coroutine[Any, Any, T]]
 
 _LOOK_EVERY = 0.05
 _LOOKS_TO_DEADLOCK = 10
-_SECONDS_TO_UNWIND = 1.0
-_USE_A_THREAD = (
-    "Run the blocking code with `await trio.to_thread.run_sync(function)`, or asyncio's `to_thread`."
-)
 
 
 class _ThisThread(threading.local):
@@ -67,11 +63,6 @@ def sleep(seconds: float) -> None:
         bridge.run(lambda _: trio.sleep(seconds))
 
 
-def too_late() -> BaseException:
-    """What ends a thread that outlasts its test. An SDK would retry after an `Exception`."""
-    return cancelled("the test has ended")
-
-
 class Bridge:
     """Runs a blocking caller's work in the harness's Trio run."""
 
@@ -80,13 +71,10 @@ class Bridge:
         self._token = world.watch.outside.token
         self._trio_thread = world.watch.outside.trio_thread
         self._used = False
-        self._ended = False
-        self._keeper: Job[None] | None = None
-        self._scopes: dict[trio.CancelScope, None] = {}
-        self._unwinding: dict[int, object] = {}
         self._deadlocked_at: object = None
         self.after_threads = world.cleanup.enter_context(ExitStack())
         """Unwound when the harness closes, once the threads that it turned away have had time to end."""
+        self._strays = Strays(world)
         world.cleanup.callback(self._close)
 
     def on_trio_thread(self) -> bool:
@@ -102,7 +90,7 @@ class Bridge:
                 gc.callbacks.append(self._on_collection)
         _this_thread.bridge = self
         if self.on_trio_thread():
-            return _finish(work(_Unwaiting(self.world)))
+            return finish(work(Unwaiting(self.world)))
         hosted = functools.partial(self._host, work, user_caller(), threading.get_ident())
         try:
             trio.from_thread.check_cancelled()
@@ -112,29 +100,19 @@ class Bridge:
 
     def run_soon(self, work: Work[None]) -> None:
         """For work that cannot wait. It is safe in a finaliser, and is done before the caller's next work."""
-        side = _Unwaiting(self.world, closing=True, collected=_this_thread.collecting)
+        side = Unwaiting(self.world, closing=True, collected=_this_thread.collecting)
         if self.on_trio_thread() and not _this_thread.collecting:
-            _finish(work(side))
+            finish(work(side))
         else:
             with suppress(trio.RunFinishedError):
-                self._token.run_sync_soon(lambda: _finish(work(side)))
+                self._token.run_sync_soon(lambda: finish(work(side)))
 
     async def _host(self, work: Work[T], site: Site | None, thread: int, *, owned: bool) -> T:
         """`owned` work runs in the task that waits for the thread, and is cancelled with it."""
         token = remote_site.set(site)
         self.world.watch.outside.parked.add(thread)
         try:
-            if owned:
-                return await work(TRIO)
-            if self._keep():
-                with trio.CancelScope() as scope:
-                    self._scopes[scope] = None
-                    try:
-                        return await work(TRIO)
-                    finally:
-                        del self._scopes[scope]
-            self._expect_unwinding(thread)
-            raise _Ended
+            return await (work(TRIO) if owned else self._strays.serve(thread, lambda: work(TRIO)))
         finally:
             self.world.watch.outside.parked.discard(thread)
             self.world.watch.outside.note_progress()
@@ -144,7 +122,7 @@ class Bridge:
         abandonable = trio.lowlevel.current_task().coro.cr_code.co_name == SERVES_THREAD
         try:
             return await hosted(owned=not abandonable)
-        except _Ended:
+        except Ended:
             raise too_late() from None
 
     def _hand_over(self, hosted: Callable[..., Awaitable[T]]) -> T:
@@ -157,7 +135,7 @@ class Bridge:
                 with scope:
                     await trio.lowlevel.checkpoint_if_cancelled()
                     results.append(outcome.Value(await hosted(owned=False)))
-            except _Ended:
+            except Ended:
                 pass
             except Exception as error:
                 results.append(outcome.Error(error))
@@ -194,37 +172,15 @@ class Bridge:
                 raise self.world.ledger.record(
                     HarnessError(
                         "a sync client on another thread cannot be answered while Trio's thread is blocked."
-                        f"\n  blocked at {quote(site)}\n  sent from {quote(user_caller())}\n{_USE_A_THREAD}"
+                        f"\n  blocked at {quote(site)}\n  sent from {quote(user_caller())}\n{USE_A_THREAD}"
                     )
                 )
-
-    def _keep(self) -> bool:
-        """Whether threads that no task owns are still served. A job tells when the harness winds down."""
-        if self._ended or self.world.nursery is None:
-            return False
-        if self._keeper is None:
-            self._keeper = Job(self.world, "threads", None)
-            self._keeper._start(self._end_with_the_jobs())
-        return True
-
-    async def _end_with_the_jobs(self) -> None:
-        try:
-            await trio.sleep_forever()
-        finally:
-            self._ended = True
-            for scope in self._scopes:
-                scope.cancel()
 
     def _turn_away(self) -> NoReturn:
         if self.on_trio_thread():
             self.world.check_open()
-        self._expect_unwinding(threading.get_ident())
+        self._strays.expect_unwinding(threading.get_ident())
         raise too_late()
-
-    def _expect_unwinding(self, thread: int) -> None:
-        if not self.world.closed:
-            self._unwinding[thread] = threads.work_frames().get(thread)
-            _QUIET.hold(self)
 
     def _on_collection(self, phase: str, info: object) -> None:
         _this_thread.collecting = phase == "start"
@@ -232,59 +188,4 @@ class Bridge:
     def _close(self) -> None:
         if self._used:
             gc.callbacks.remove(self._on_collection)
-        if self._unwinding:
-            for _ in range(round(_SECONDS_TO_UNWIND / 0.001)):
-                if not self._unwinding.items() & threads.work_frames().items():
-                    break
-                time.sleep(0.001)
-            _QUIET.release(self)
-
-
-class _Ended(Exception):
-    pass
-
-
-def _without_cancellations(hook: Callable[[Any], object]) -> Callable[[Any], object]:
-    return lambda args: isinstance(args.exc_value, trio.Cancelled) or hook(args)
-
-
-_QUIET = Patches({"threading": {"excepthook": _without_cancellations}})
-
-
-class _Unwaiting:
-    """The side of a caller that blocks Trio's own thread, so that nothing it waited for could happen."""
-
-    def __init__(self, world: World, *, closing: bool = False, collected: bool = False) -> None:
-        self._world = world
-        self._closing = closing
-        self._collected = collected
-
-    async def checkpoint(self) -> None:
-        pass
-
-    async def run(self, trio_fn: Callable[[], Awaitable[Any]]) -> Any:
-        if self._closing:
-            return None  # what was told to stop does so by itself
-        self._closing = True
-        raise self._world.ledger.record(
-            HarnessError(
-                "a blocking client was called on Trio's own thread, and its reply has to wait (for a gate, "
-                "for time or for the test). Nothing else can run until it returns, so it never would.\n"
-                f"  sent from {quote(user_caller())}\n{_USE_A_THREAD}"
-            )
-        )
-
-    async def shielded(self, async_fn: Callable[[], Awaitable[T]]) -> T:
-        return await async_fn()
-
-    def in_garbage_collection(self) -> bool:
-        return self._collected
-
-
-def _finish(work: Coroutine[Any, Any, T]) -> T:
-    try:
-        work.send(None)
-    except StopIteration as end:
-        result: T = end.value
-        return result
-    raise AssertionError("work on a side that never waits was suspended")
+        self._strays.let_unwind()
