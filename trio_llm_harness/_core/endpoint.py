@@ -25,6 +25,10 @@ When = Callable[..., object]
 UNSCRIPTED: Final = object()
 
 
+class StaleAnswer(Misuse):
+    """The test answered a call that was not waiting for it."""
+
+
 class BaseCall:
     """One call of an endpoint."""
 
@@ -105,7 +109,7 @@ class BaseCall:
             why = "the script answers it. To answer by hand, script reply.manual() or use harness.scenario()"
         else:
             why = "its caller has left" if self._end == "abandoned" else "it has been answered"
-        raise Misuse(f"{self.label} is no longer awaiting a response: {why}")
+        raise StaleAnswer(f"{self.label} is no longer awaiting a response: {why}")
 
     def _status(self) -> str:
         """What an unfinished call is waiting for."""

@@ -10,6 +10,7 @@ import trio
 from .._data.failures import Misuse, UnhandledRequest
 from .._data.request import describe_request
 from .call import Call
+from .endpoint import StaleAnswer
 from .job import Job
 from .sites import Site, where
 
@@ -56,7 +57,7 @@ class Scenario(Generic[T]):
         if self._failure is not None and error is None:
             raise self._failure
         # An answer is refused when its caller has died, and then the death is the news.
-        stands_in = error is None or (isinstance(error, Misuse) and "no longer awaiting" in str(error))
+        stands_in = error is None or isinstance(error, StaleAnswer)
         if stands_in and self._job in self._world.unread and (failure := self._job.error) is not None:
             raise failure
 
