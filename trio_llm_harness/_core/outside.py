@@ -13,9 +13,10 @@ from types import FrameType
 
 import trio
 
-from . import threads
+from . import procfs, threads
+from .dormancy import Dormancy
 from .limits import Limits
-from .ports import SEES_PROCESSES, Port
+from .ports import Port
 from .sockets import Pairs
 from .survey import Kind, Survey
 from .trio_internals import Loop
@@ -24,7 +25,7 @@ POLL = 0.002
 
 _WORKING = (Kind.THREAD, Kind.PROCESS, Kind.OTHER_THREAD, Kind.STREAM)
 _THREADS = (Kind.THREAD, Kind.OTHER_THREAD, Kind.LOCKED_THREAD)
-_POLLS_TO_REACT = 1 if SEES_PROCESSES else 25
+_POLLS_TO_REACT = 1 if procfs.AVAILABLE else 25
 """How long clients must be seen waiting. One may have hung up just before it was seen asleep."""
 
 
@@ -36,6 +37,7 @@ class Outside:
         self._waits: dict[Hashable, tuple[float, float]] = {}  # virtual start, real seconds waited
         self._found: dict[Hashable, Kind] = {}
         self._pairs = Pairs()
+        self._dormancy = Dormancy()
         self._polled_at = 0.0
         self._quiet_polls = 0
         self.token = trio.lowlevel.current_trio_token()
@@ -78,8 +80,13 @@ class Outside:
         # Adding up short polls leaves out time spent in a debugger.
         last, self._polled_at = self._polled_at, monotonic()
         passed = min(self._polled_at - last, 10 * POLL)
+        # This comes first, so that the survey sees whatever a thread did before it blocked.
+        suspects = any(kind in (*_WORKING, Kind.DORMANT) for kind in self._found.values())
+        dormant = self._dormancy.look() if suspects else None
         survey = Survey(watched, self.parked, self.ports, self._pairs)
         survey.take(tasks=tasks)
+        if dormant is not None:
+            survey.excuse(dormant)
         before, self._waits, self._found = self._waits, {}, survey.found
         clients_wait = Kind.CLIENT in survey.found.values()
         self._quiet_polls = self._quiet_polls + 1 if clients_wait else 0

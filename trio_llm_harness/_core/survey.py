@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection, Hashable, Iterable
+from contextlib import suppress
 from enum import Enum
 from types import FrameType
+from typing import Any
 
 import trio
 
 from . import threads
 from . import trio_internals as names
+from .dormancy import Dormant
 from .ports import Port, is_alive, is_running
 from .sites import descendants
 from .sockets import Ends, Pairs, ends_of
@@ -29,6 +32,7 @@ class Kind(Enum):
     CLIENT = "a client that waits for the fake model", 1.0
     LOCKED_THREAD = "a worker thread that waits on a lock", 0.05
     SERVER = "a listening socket", 0.05
+    DORMANT = "a subprocess that waits for input", 0.0
     PORT = "the clients of sdk.listen", 0.0
     IN_RUN = "a socket whose other end is in this run", 0.002
 
@@ -47,7 +51,8 @@ class Survey:
         self._thread_waits: list[FrameType] = []
         self._served: set[int] = set()  # the ids of threads' messages that a task is working on
         self._sockets: dict[Hashable, Ends] = {}
-        self._busy: dict[Hashable, Stack] = {}
+        self._fds: dict[Hashable, int] = {}
+        self._busy: dict[Hashable, int] = {}  # the ids of threads
         self._stacks = threads.stacks()
         self._watched = [thread for thread in watched if thread.ident != threading.get_ident()]
         self._pairs = pairs
@@ -61,6 +66,13 @@ class Survey:
         if self._ports:
             self._look_at_clients()
 
+    def excuse(self, dormant: Dormant) -> None:
+        """No subprocess can act before this run does, so nor can whatever waits for one."""
+        for key, kind in self.found.items():
+            reads = kind is Kind.STREAM and key in self._fds and dormant.shares(self._fds[key])
+            if kind is Kind.PROCESS or reads or self._busy.get(key, 0) in dormant.waiting:
+                self.found[key] = Kind.DORMANT
+
     def _look_at_tasks(self) -> None:
         root = trio.lowlevel.current_root_task()
         for task in descendants(root) if root else ():
@@ -73,7 +85,9 @@ class Survey:
             if frames[-1].f_code.co_name == names.AWAITS_THREAD:
                 self._thread_waits.append(frames[-1])
             elif modules[-1] == names.IO_MODULE:
-                fd = next((f.f_locals["fd"] for f in frames if "fd" in f.f_code.co_varnames[:2]), None)
+                fd: Any = next((f.f_locals["fd"] for f in frames if "fd" in f.f_code.co_varnames[:2]), None)
+                with suppress(OSError, AttributeError, ValueError):
+                    self._fds[frames[-1]] = fd if isinstance(fd, int) else fd.fileno()
                 if (ends := ends_of(fd)) is not None:
                     self._sockets[frames[-1]] = ends
                 else:
@@ -87,8 +101,8 @@ class Survey:
         }
         for thread in self._watched:
             ident = thread.ident or 0
-            if (stack := self._stacks.get(ident)) and ident not in workers and not self._is_idle(ident):
-                self.found[thread], self._busy[thread] = Kind.OTHER_THREAD, stack
+            if self._stacks.get(ident) and ident not in workers and not self._is_idle(ident):
+                self.found[thread], self._busy[thread] = Kind.OTHER_THREAD, ident
         linked = {link: ident for ident, link in workers.items()}
         for wait in self._thread_waits:
             ident = linked.get(id(wait.f_locals[names.THREAD_LINK]), 0)
@@ -99,7 +113,7 @@ class Survey:
             elif self._is_locked(ident):
                 self.found[wait] = Kind.LOCKED_THREAD
             else:
-                self.found[wait], self._busy[wait] = Kind.THREAD, self._stacks[ident]
+                self.found[wait], self._busy[wait] = Kind.THREAD, ident
 
     def _is_idle(self, ident: int) -> bool:
         return threads.is_spare(self._stacks[ident]) or self._waits_for_trio(ident) or self._is_locked(ident)
@@ -140,12 +154,12 @@ class Survey:
         self.found.update(dict.fromkeys(processes, Kind.PROCESS))
         in_run = [ends.local for ends in self._sockets.values()]
         waiting = [timed for port in self._ports for at, timed in port.waiting.values() if at not in in_run]
-        readers = sum(map(threads.reads_socket, self._busy.values()))
-        if len(waiting) < max(1, len(processes) + readers) or any(is_running(p.pid) for p in processes):
+        readers = sum(threads.reads_socket(self._stacks[ident]) for ident in self._busy.values())
+        if len(waiting) < max(1, len(processes) + readers) or any(map(is_running, processes)):
             return
         self.scripted_pause = any(timed() for timed in waiting)
         for key, kind in self.found.items():
-            stack = self._busy.get(key)
+            stack = self._stacks.get(self._busy.get(key, 0))
             if kind in (Kind.PROCESS, Kind.STREAM) or (
                 stack and (threads.reads_socket(stack) or threads.awaits_process(stack))
             ):

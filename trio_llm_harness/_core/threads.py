@@ -15,7 +15,8 @@ Stack: TypeAlias = list[FrameType]
 _EXECUTOR = "concurrent.futures.thread"
 _POOLS = (_EXECUTOR, "anyio._backends._asyncio")
 _POOL_PLUMBING = ("concurrent.futures.", "anyio._backends.")
-_SLEEP_LIKE = 2.0
+SLEEP_LIKE = 2.0
+"""A wait with a timeout of up to this many seconds is taken for a sleep, which ends by itself."""
 
 
 def module(frame: FrameType) -> str:
@@ -81,7 +82,7 @@ def is_spare(frames: Stack) -> bool:
 
 
 def _is_long(timeout: float | None) -> bool:
-    return timeout is None or timeout > _SLEEP_LIKE
+    return timeout is None or timeout > SLEEP_LIKE
 
 
 def is_locked(frames: Stack) -> bool:

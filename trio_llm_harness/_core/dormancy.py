@@ -1,0 +1,123 @@
+"""Knowing when the subprocesses can do nothing until this run writes to them.
+
+A tool server on stdio spends most of a test like that, and waiting for it would make every timer real.
+Being asleep is not enough, since a process may be waiting for a timer or a database. So each of its threads
+must be blocked with no timeout, and it must have nothing open by which the outside could wake it.
+"""
+
+import os
+import signal
+import threading
+from contextlib import suppress
+
+from . import procfs
+from .threads import SLEEP_LIKE
+
+# Where a call has its timeout: a pointer that is null for none, or milliseconds that are -1 for none.
+_POINTER = {"futex": 3, "select": 4, "pselect6": 4, "ppoll": 2, "epoll_pwait2": 3}
+_MILLISECONDS = {"poll": 2, "epoll_wait": 3, "epoll_pwait": 3}
+_READS = ("read", "recvfrom", "recvmsg")
+_WAITS = ("wait4", "waitid")
+_AS_GOOD_AS_NONE = 3_600_000  # an idle Trio program polls for a day at a time
+
+_PASSIVE = (
+    "pipe:",
+    "anon_inode:[eventpoll]",
+    "anon_inode:[eventfd]",
+    "anon_inode:[pidfd]",
+    "/dev/null",
+    "anon_inode:[io_uring]",
+    "/dev/urandom",
+)
+_OUTPUTS = (1, 2)
+
+
+class Dormant:
+    """The subprocesses, at a moment when all are dormant."""
+
+    def __init__(self, files: set[str]) -> None:
+        self._files = files
+        self.waiting = {thread.ident for thread in threading.enumerate() if self._blocks(thread)}
+        """The ids of our threads that wait for one of them to write or to end."""
+
+    def shares(self, fd: int) -> bool:
+        """Whether they have the other end of one of our pipes or socket pairs."""
+        with suppress(OSError):
+            return not _other_ends(procfs.open_file(os.getpid(), fd)).isdisjoint(self._files)
+        return False
+
+    def _blocks(self, thread: threading.Thread) -> bool:
+        with suppress(OSError):
+            name, arguments = procfs.syscall(f"/proc/self/task/{thread.native_id}")
+            return name in _WAITS or (name in _READS and self.shares(arguments[0]))
+        return False
+
+
+class Dormancy:
+    def __init__(self) -> None:
+        self._switches: dict[str, str] = {}
+        self._files: set[str] | None = None
+
+    def look(self) -> Dormant | None:
+        """The subprocesses, if all are dormant and none has run since the last look.
+
+        The run loop polls for I/O between two looks, so their last output has been seen.
+        """
+        before = self._switches
+        try:
+            processes = list(procfs.below(os.getpid())) if procfs.AVAILABLE else []
+            self._switches = {
+                t: _switches_if_blocked(pid, t) for pid in processes for t in procfs.threads(pid)
+            }
+            if self._switches != before:
+                self._files = None
+            elif self._files is None and processes and all(before.values()):
+                self._files = _files_if_passive([p for p in processes if procfs.state(f"/proc/{p}") != "Z"])
+        except OSError:  # one has just ended, or may not be looked at
+            self._switches, self._files = {}, None
+        return Dormant(self._files) if self._files else None
+
+
+def _switches_if_blocked(pid: int, thread: str) -> str:
+    """How often it has left a core, if it is blocked and has no timer to wake it."""
+    name, arguments = call = procfs.syscall(thread)
+    if name in _POINTER:
+        endless = not arguments[_POINTER[name]] or (name == "futex" and _is_spare_worker(pid, thread, call))
+    elif name in _MILLISECONDS:
+        endless = arguments[_MILLISECONDS[name]] % 2**32 >= _AS_GOOD_AS_NONE
+    else:
+        endless = name in (*_READS, *_WAITS)
+    status = procfs.status(thread)
+    has_alarm = int(status.get("SigCgt", "0"), 16) >> (signal.SIGALRM - 1) & 1
+    ended = status.get("State", "").startswith("Z")
+    return status.get("voluntary_ctxt_switches", "") if ended or (endless and not has_alarm) else ""
+
+
+def _is_spare_worker(pid: int, thread: str, call: procfs.Syscall) -> bool:
+    """One of anyio's or Trio's waits 10 s for work. Runtimes other than Python sleep in the same call."""
+    is_main = thread.endswith(f"/{pid}")
+    return (
+        not is_main
+        and procfs.program(pid).startswith("python")
+        and procfs.futex_seconds_left(pid, call) > SLEEP_LIKE
+    )
+
+
+def _files_if_passive(processes: list[int]) -> set[str]:
+    """What they have open, unless it includes a way to the outside, such as a connection or a terminal."""
+    files = {(pid, fd): name for pid in processes for fd, name in procfs.open_files(pid).items()}
+    near = {*files.values(), *procfs.open_files(os.getpid()).values()}
+    for (pid, fd), name in files.items():
+        if fd in _OUTPUTS or name.startswith(_PASSIVE) or os.path.isfile(f"/proc/{pid}/fd/{fd}"):
+            continue
+        if _other_ends(name).isdisjoint(near) or not procfs.is_unix_socket(pid, fd):
+            return set()
+    return set(files.values())
+
+
+def _other_ends(name: str) -> set[str]:
+    """The names that the other end may have. The inodes of a socket pair are neighbours."""
+    if name.startswith("socket:["):
+        inode = int(name[len("socket:[") : -1])
+        return {f"socket:[{inode - 1}]", f"socket:[{inode + 1}]"}
+    return {name} if name.startswith("pipe:") else set()
