@@ -7,6 +7,7 @@ an exception in a shielded task. Instruments come close, but each costs every st
 import threading
 import traceback
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -79,6 +80,8 @@ class Loop:
         self._clock: Any = clock
         self._runner = _run.GLOBAL_RUN_CONTEXT.runner
         self.next_timer: Callable[[], float] = self._runner.deadlines.next_deadline
+        self.queue: deque[Task] = self._runner.runq
+        """The tasks of the next batch."""
         self.defer: Callable[[Task], None] = self._runner.runq.append
         """Put a task that was taken out of a batch into the next one."""
 
