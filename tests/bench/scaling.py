@@ -3,11 +3,13 @@
 import gc
 import tracemalloc
 
+import trio.testing
+
 from trio_llm_harness import Message, Request, sdk
 
 from .model import our_stream, ours
 from .routes import Chat
-from .timing import compare, in_harness, row, timed
+from .timing import compare, in_harness, on_trio, row, timed
 
 LINEAR = 12  # 10, and room for caches and noise
 
@@ -23,6 +25,21 @@ async def one_gate(harness, count):
         await gate.started(count=count)
     for job in jobs:
         await job.result()
+
+
+async def bare_tasks(count):
+    """The floor of `one_gate`: as many Trio tasks, each in a cancel scope, waiting on one event."""
+    released = trio.Event()
+
+    async def waits():
+        with trio.CancelScope():
+            await released.wait()
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(count):
+            nursery.start_soon(waits)
+        await trio.testing.wait_all_tasks_blocked()
+        released.set()
 
 
 async def matchers(harness, count):
@@ -77,6 +94,8 @@ async def megabytes(harness, work, count):
 
 
 def measure():
+    large, small = (on_trio(lambda n=n: timed(bare_tasks(n))) for n in (10_000, 1_000))
+    yield from compare("the floor: 10,000 bare tasks", large, {"a tenth of it": (small, None)}, unit="ms")
     for name, (work, count, target) in CASES.items():
         large, small = (in_harness(lambda h, n=n, w=work: timed(w(h, n))) for n in (count, count // 10))
         yield from compare(name, large, {"a tenth of it": (small, target)}, unit="ms", rounds=2)

@@ -129,7 +129,7 @@ class BaseCall:
 
 
 class Pushed:
-    """What one `push` queued, less what has been used."""
+    """What one `push` queued, less what has been used. It also holds a matched fallback, or a gate."""
 
     __slots__ = ("items", "optional", "site", "when")
 
@@ -152,8 +152,8 @@ class Endpoint(Generic[C]):
         self._calls: list[C] = []
         self._queue: deque[Pushed] = deque()
         self._fallback: Any = UNSCRIPTED
-        self._matched_fallbacks: list[Pushed] = []
-        self._gates: list[Gate[C]] = []
+        self._matched_fallbacks: deque[Pushed] = deque()  # newest first, like the gates
+        self._gates: deque[Pushed] = deque()
         self._untaken: deque[C] = deque()
         self._room: Room = {}
 
@@ -187,7 +187,7 @@ class Endpoint(Generic[C]):
         if when is None:
             self._fallback = self._accept(reply)
         else:
-            self._matched_fallbacks.append(Pushed([self._accept(reply)], when, True, direct_caller()))
+            self._matched_fallbacks.appendleft(Pushed([self._accept(reply)], when, True, direct_caller()))
 
     def gate(self, when: When | None = None) -> Gate[C]:
         """Hold each new call before its answer begins, until the gate is released.
@@ -195,7 +195,8 @@ class Endpoint(Generic[C]):
         A newer gate takes new calls, while an older one keeps those it holds.
         """
         self._check_when(when)
-        self._gates.append(gate := Gate[C](self._world, direct_caller(), when))
+        gate: Gate[C] = Gate(self._world, site := direct_caller())
+        self._gates.appendleft(Pushed([gate], when, True, site))
         return gate
 
     async def wait(self, count: int = 1, *, within: float | None = None) -> C:
@@ -249,31 +250,34 @@ class Endpoint(Generic[C]):
 
     def _take(self, call: C, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """The call's scripted answer, or `UNSCRIPTED`."""
-        for index, pushed in enumerate(self._queue):
-            if pushed.when is None or self._matches(call, pushed.when, pushed.site, args, kwargs):
-                if len(pushed.items) == 1:
-                    del self._queue[index]
-                return pushed.items.pop()
-        for pushed in reversed(self._matched_fallbacks):
-            if self._matches(call, pushed.when, pushed.site, args, kwargs):
-                return pushed.items[0]
+        if queue := self._queue:
+            index = 0 if queue[0].when is None else self._first_match(queue, call, args, kwargs)
+            if index is not None:
+                items = queue[index].items
+                if len(items) == 1:
+                    del queue[index]
+                return items.pop()
+        fallbacks = self._matched_fallbacks
+        if fallbacks and (index := self._first_match(fallbacks, call, args, kwargs)) is not None:
+            return fallbacks[index].items[0]
         return self._fallback
 
     def _hold_at_gate(self, call: C, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Hold | None:
-        self._gates = [gate for gate in self._gates if not gate.released]
-        for gate in reversed(self._gates):
-            if self._matches(call, gate._when, gate._site, args, kwargs):
-                call._hold = gate._admit(call)
-                return call._hold
-        return None
+        self._gates = gates = deque(entry for entry in self._gates if not entry.items[0].released)
+        if (index := self._first_match(gates, call, args, kwargs)) is not None:
+            call._hold = gates[index].items[0]._admit(call)
+        return call._hold
 
-    def _matches(
-        self, call: C, when: When | None, site: Site, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> bool:
-        try:
-            return when is None or bool(not_async("it", when(*args, **kwargs)))
-        except FAILURES as error:
-            raise self._script_error(call, "the when= function", error, site) from error
+    def _first_match(
+        self, entries: deque[Pushed], call: C, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> int | None:
+        for index, entry in enumerate(entries):
+            try:
+                if entry.when is None or ((held := entry.when(*args, **kwargs)) and not_async("it", held)):
+                    return index
+            except FAILURES as error:
+                raise self._script_error(call, "the when= function", error, entry.site) from error
+        return None
 
     def _script_error(
         self, call: C, what: str, error: BaseException, site: Site | None = None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import trio
@@ -55,13 +54,12 @@ class Gate(Generic[C]):
     A caller that is cancelled while held leaves the gate as it was.
     """
 
-    def __init__(self, world: World, site: Site, when: Callable[..., object] | None = None) -> None:
+    def __init__(self, world: World, site: Site) -> None:
         world.check_open()
         world.gates.append(self)
         self.label = f"gate {len(world.gates)}"
         self._world = world
         self._site = site
-        self._when = when
         self._released = trio.Event()
         self._arrive, self._arrivals = trio.open_memory_channel[Any](math.inf)
         self._untaken = 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, overload
 
 import trio
 
@@ -144,6 +144,19 @@ class Harness:
         """A free gate, for `Reply.pause(gate)` or for `await gate.hold()` in any code."""
         return Gate(self._world, direct_caller())
 
+    @overload
+    def stub(  # type: ignore[overload-overlap]
+        self, async_fn: Callable[P, Awaitable[T]], *, name: str | None = None, shield: bool = False
+    ) -> Stub[P, T]: ...
+    @overload
+    def stub(
+        self,
+        async_fn: Callable[..., Awaitable[Any]] | None = None,
+        *,
+        name: str | None = None,
+        shield: bool = False,
+        spec: object = None,
+    ) -> Stub: ...
     def stub(
         self,
         async_fn: Callable[..., Awaitable[Any]] | None = None,

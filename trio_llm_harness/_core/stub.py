@@ -26,6 +26,17 @@ if TYPE_CHECKING:
 
 __tracebackhide__ = True
 
+if TYPE_CHECKING:  # so that a bare `Stub` is a whole type
+    from typing_extensions import ParamSpec, TypeVar
+
+    P = ParamSpec("P", default=...)
+    T = TypeVar("T", covariant=True, default=Any)
+else:
+    from typing import ParamSpec, TypeVar
+
+    P = ParamSpec("P")
+    T = TypeVar("T", covariant=True)
+
 _BY_HAND = object()
 
 
@@ -40,6 +51,8 @@ class StubCall(BaseCall):
     """The arguments by name, with defaults filled in. With no wrapped function, only the keywords."""
     result: Any
     """What it returned, once its state is `"completed"`."""
+    _answer: outcome.Outcome[Any]  # these two are set only for a call that the test answers
+    _answered: trio.Event
 
     def __init__(self, endpoint: _Stubbed, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.args = tuple(map(_record, args))
@@ -50,8 +63,6 @@ class StubCall(BaseCall):
             self.arguments = dict(bound.arguments)
         self.result = None
         self._shielded = False
-        self._answer: outcome.Outcome[Any] = outcome.Value(None)
-        self._answered = trio.Event()
         super().__init__(endpoint)
 
     def resolve(self, value: object = None) -> None:
@@ -94,7 +105,7 @@ def _show_arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
 
 
 @runtime_checkable
-class Stub(Protocol):
+class Stub(Protocol[P, T]):
     """A real `async def` function, with the fake model's verbs as attributes.
 
     A call is answered by the queue, else by `always`, else by the wrapped function, else it waits for
@@ -113,7 +124,7 @@ class Stub(Protocol):
     shield: bool
     """Whether a call outlasts its caller's cancellation. It is read at each call."""
 
-    async def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T: ...
 
     def push(self, *replies: Any, when: When | None = None, optional: bool = False) -> None:
         """Queue answers for one use each."""
@@ -182,13 +193,15 @@ class _Stubbed(Endpoint[StubCall]):
     async def _answer(self, side: Side, call: StubCall, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
             script = self._take(call, args, kwargs)
-            hold = self._hold_at_gate(call, args, kwargs)
+            hold = self._hold_at_gate(call, args, kwargs) if self._gates else None
             if script is UNSCRIPTED and self.function is None:
                 script = _BY_HAND
             if script is _BY_HAND:
+                call._answered = trio.Event()
                 self._await_test(call)
         finally:
-            notify(self._room)
+            if self._room:
+                notify(self._room)
         if hold is not None:
             await side.run(hold._passed.wait)
         if script is UNSCRIPTED and self.function is not None:

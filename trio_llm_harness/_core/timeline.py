@@ -1,11 +1,13 @@
 """What happened in a test, with virtual times."""
 
 from collections.abc import Iterator, Sequence
-from typing import Protocol, overload
+from typing import Any, Protocol, overload
 
 from .._data.common import Value
 from .._data.secrets import Secrets
 from .clock import Clock
+
+_WIDTH = 4
 
 
 class Subject(Protocol):
@@ -36,7 +38,7 @@ class Timeline(Sequence[Entry]):
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._rows: list[tuple[float, Subject | None, str, str | None]] = []
+        self._cells: list[Any] = []  # rows laid end to end: a tuple for each would burden the collector
         self._secrets = Secrets()
         self._searched = 0  # rows whose keys are among the secrets
 
@@ -46,19 +48,23 @@ class Timeline(Sequence[Entry]):
 
     def _add(self, subject: Subject | None, kind: str, text: str | None = None) -> float:
         now = self._clock.read()
-        self._rows.append((now, subject, kind, text))
+        self._cells += now, subject, kind, text
         return now
+
+    def _row(self, index: int) -> tuple[float, Subject | None, str, str | None]:
+        reading, subject, kind, text = self._cells[index * _WIDTH : (index + 1) * _WIDTH]
+        return reading, subject, kind, text
 
     def _hide_keys(self, text: str) -> str:
         """The text, less any key that a request has carried. Only readers pay for the search."""
-        for _, subject, kind, _ in self._rows[self._searched :]:
+        for _, subject, kind, _ in map(self._row, range(self._searched, len(self))):
             if kind == "arrived" and (http := getattr(subject, "_http", None)):
                 self._secrets.learn(http)
-        self._searched = len(self._rows)
+        self._searched = len(self)
         return self._secrets.hide(text)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._cells) // _WIDTH
 
     @overload
     def __getitem__(self, index: int) -> Entry: ...
@@ -67,7 +73,9 @@ class Timeline(Sequence[Entry]):
     def __getitem__(self, index: int | slice) -> Entry | list[Entry]:
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
-        reading, subject, kind, text = self._rows[index]
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"there is no entry at index {index}: the timeline has {len(self)}")
+        reading, subject, kind, text = self._row(index % len(self))
         if text is None:
             text = subject._narrate(kind) if subject else kind
         lane = subject.label if subject else "test"
