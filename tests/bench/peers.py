@@ -1,6 +1,7 @@
 """One OpenAI Chat request and one chunk, beside the HTTP mocks and the mock servers."""
 
 import contextlib
+import functools
 import json
 import re
 import shutil
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import httpx2
+import hypercorn.trio
 import pytest
 import respx
 import trio
@@ -19,6 +21,8 @@ from llmock.scenarios import Reply
 from llmock.testing import LLMockServer
 from pytest_httpx import HTTPXMock
 from pytest_httpx._options import _HTTPXMockOptions
+
+from trio_llm_harness import sdk
 
 from .routes import Chat, record
 from .sdks import BARE, CHUNKS, REQUESTS, bare_requests, chunks, our_requests, requests
@@ -83,6 +87,35 @@ def aimock(text, folder):
             server.terminate()
 
 
+async def on_bare_hypercorn(content):
+    """The floor of `sdk.listen`: the same server and client in one Trio run, with a fixed answer."""
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(content))]
+
+    async def app(scope, receive, send):
+        if scope["type"] == "lifespan":
+            for _ in ("startup", "shutdown"):
+                await send({"type": f"{(await receive())['type']}.complete"})
+        else:
+            while (await receive()).get("more_body"):
+                pass
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await send({"type": "http.response.body", "body": content})
+
+    config = hypercorn.Config.from_mapping(bind="127.0.0.1:0", errorlog=None, include_date_header=False)
+    done = trio.Event()
+    async with trio.open_nursery() as nursery:
+        serve = functools.partial(hypercorn.trio.serve, app, config, shutdown_trigger=done.wait)
+        [url] = await nursery.start(serve)
+        seconds = await through(httpx2, base_url=f"{url}/v1")
+        done.set()
+    return seconds
+
+
+async def on_listen(harness):
+    async with sdk.listen(harness.llm) as url:
+        return await through(httpx2, functools.partial(requests, llm=harness.llm), f"{url}/v1")
+
+
 def measure():
     [(_, _, [content])] = record(CHAT, ["Hello"])
     body = json.loads(content)
@@ -105,3 +138,5 @@ def measure():
         yield from compare("OpenAI Chat: request", our_requests(CHAT), per_request, per=REQUESTS)
         ours = in_harness(lambda h: chunks(CHAT, CHAT.ours(h.llm), h.llm))
         yield from compare("OpenAI Chat: chunk", ours, per_chunk, per=CHUNKS, rounds=5)
+    floor = {"a bare Hypercorn app": (on_trio(on_bare_hypercorn, content), 1.3)}
+    yield from compare("OpenAI Chat: request, by listen", in_harness(on_listen), floor, per=REQUESTS)

@@ -259,3 +259,10 @@ async def test_intercept_leaves_its_port_alone(harness, llm):
     url = await harness.enter(sdk.listen(llm))
     with sdk.intercept(harness.new_llm("other")):
         assert await ask_openai(url) == "ok"
+
+
+async def test_an_in_run_client_starts_no_thread(llm, monkeypatch):
+    llm.push("ok")
+    async with sdk.listen(llm) as url:
+        monkeypatch.setattr("anyio.to_thread.run_sync", None)
+        assert await ask_openai(url) == "ok"

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ import httpx2
 import openai
 import pytest
 import trio
+from google import genai
 
 from trio_llm_harness import HarnessError, StreamLeak, UnexpectedRequest, errors, reply, run, sdk
 
@@ -224,3 +226,46 @@ async def test_blocking_trio_on_the_thread_is_reported(harness, llm, monkeypatch
     assert "pool.submit" in str(error)
     await harness.settle()
     assert llm.calls == []
+
+
+def gemini_stream(llm, library):
+    http = library.Client(transport=sdk.transport(llm))
+    client = genai.Client(api_key="k", http_options={"base_url": "http://x.invalid", "httpx_client": http})
+    yield from client.models.generate_content_stream(model="m", contents="hi")
+
+
+@pytest.mark.parametrize("library", [httpx, httpx2])
+def test_a_sync_gemini_stream_left_open_is_a_leak(library):
+    async def test(harness):
+        harness.llm.push(reply.text("a", "b"))
+        kept.append(gemini_stream(harness.llm, library))
+        await on_worker(next, kept[0])
+
+    kept = []
+    with pytest.raises(StreamLeak, match="generate_content_stream"):
+        run(test)
+
+
+@pytest.mark.parametrize("library", [httpx, httpx2])
+async def test_a_sync_gemini_stream_that_is_closed_dropped_or_broken_is_no_leak(llm, library):
+    whole = reply.text("a", "b")
+    llm.push(whole, whole, whole.then_fail(errors.OverloadedError(), after=1), errors.OverloadedError())
+    next(closed := gemini_stream(llm, library))
+    closed.close()
+    next(gemini_stream(llm, library))
+    for _ in range(2):
+        with pytest.raises(genai.errors.ServerError):
+            list(gemini_stream(llm, library))
+    assert [call.state for call in llm.calls] == ["abandoned", "abandoned", "failed", "failed"]
+
+
+async def test_an_async_gemini_stream_is_excused_on_a_loop_of_its_own(llm):
+    async def peek():
+        kept.append(await client.aio.models.generate_content_stream(model="m", contents="hi"))
+        return (await anext(kept[0])).text
+
+    llm.push(reply.text("a", "b"))
+    client, kept = sdk.gemini(llm), []
+    loop = asyncio.SelectorEventLoop()
+    with contextlib.closing(loop):
+        assert await on_worker(loop.run_until_complete, peek()) == "a"

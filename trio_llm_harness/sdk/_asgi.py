@@ -61,6 +61,9 @@ class AsgiRequest(TrioSide):
                 await self._until_closed()
                 nursery.cancel_scope.cancel()
 
+    async def checkpoint(self) -> None:
+        """Hypercorn makes two for each write, and the client cannot see one more."""
+
     async def run(self, trio_fn: Callable[[], Awaitable[T]]) -> T:
         self._port.waiting[self] = (self._scope["client"], self._waits_for_time)
         self._world.watch.outside.note_new_wait()
@@ -71,7 +74,7 @@ class AsgiRequest(TrioSide):
 
     def _waits_for_time(self) -> bool:
         """Whether the script will go on by itself, once time has passed."""
-        player = next(call._player for call in reversed(self._llm._calls) if call.http is self._http)
+        player = next((call._player for call in reversed(self._llm._calls) if call._http is self._http), None)
         if player is None or not player.steps:
             return bool(player and player.feed and player.feed.busy)
         return isinstance(player.steps[0], marks.Sleep)

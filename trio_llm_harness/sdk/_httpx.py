@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from .._data.http import HttpRequest, HttpResponse
 from ..errors import RequestTimeoutError, TransportError
-from ._body import BlockingBody, Body, ConnectionFault
+from ._body import BlockingBody, Body, ConnectionFault, Timeouts
 from ._serve import decode_headers
 
 __tracebackhide__ = True
@@ -23,6 +23,11 @@ def headers_of(request: Any) -> dict[str, str]:
 
 def to_http(request: Any, content: bytes) -> HttpRequest:
     return HttpRequest(request.method, str(request.url), headers_of(request), content)
+
+
+def timeouts_of(request: Any) -> Timeouts:
+    timeouts: Timeouts = request.extensions.get("timeout", {})
+    return timeouts
 
 
 def library_of(request: Any) -> Library:
@@ -63,6 +68,8 @@ class Library:
                     yield from iter(self._body.read, b"")
                 except ConnectionFault as fault:
                     raise error(fault) from fault
+                finally:
+                    self.close()  # httpcore too closes a response whose reader is dropped
 
             async def _read(self) -> bytes:
                 return self._body.read()

@@ -18,6 +18,7 @@ from .._core.sites import descendants, quote, user_caller
 from .._data.failures import UnexpectedRequest
 from .._data.http import HttpRequest
 from .._wire import is_model_request
+from ._certificates import load_certificates_lazily
 from ._hooks import hooks
 from ._keys import dummy_keys
 from ._strays import too_late
@@ -41,6 +42,7 @@ def intercept(llm: FakeLLM) -> AbstractContextManager[None]:
     the innermost wins. Tasks and threads that were started in the block stay intercepted after it.
     """
     interceptor = _Interceptor(llm)
+    load_certificates_lazily(llm._world)
     return llm._world.undone_at_close(_intercepting(interceptor))
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import trio
@@ -14,15 +14,18 @@ from .._core.lifecycle import lone_failure_nursery
 from .._core.llm import FakeLLM
 from .._core.ports import Port
 from .._core.sites import Site, direct_caller, remote_site
-from .._data.extras import need
 from ._asgi import AsgiRequest, Message
+from ._certificates import load_certificates_lazily
 from ._intercept import LISTENING
+from ._private import Server, hypercorn_server, steady_sdks
 from ._processes import watch_processes
 from ._transport import check_llm
 
 __tracebackhide__ = True
 
 _HOST = "127.0.0.1"
+
+_serving = ContextVar("serving", default=False)
 
 
 def listen(llm: FakeLLM) -> AbstractAsyncContextManager[str]:
@@ -32,39 +35,38 @@ def listen(llm: FakeLLM) -> AbstractAsyncContextManager[str]:
     A body may be up to 64 MiB. Leaving closes every connection, and abandons the calls that are under way.
     """
     check_llm(llm)
-    need("hypercorn", "server")
-    return _listen(llm, direct_caller())
+    server = hypercorn_server()
+    steady_sdks(llm._world)
+    load_certificates_lazily(llm._world)
+    return _listen(llm, server, direct_caller())
 
 
 @asynccontextmanager
-async def _listen(llm: FakeLLM, site: Site) -> AsyncIterator[str]:
+async def _listen(llm: FakeLLM, server: Server, site: Site) -> AsyncIterator[str]:
     [listener] = await trio.open_tcp_listeners(0, host=_HOST)
     with listener.socket, watch_processes(llm._world, listener.socket) as port:
         LISTENING.add(address := "{}:{}".format(*port.address))
         try:
             async with lone_failure_nursery() as nursery:
-                converse = functools.partial(_converse, llm, port, site)
-                nursery.start_soon(trio.serve_listeners, converse, [listener])
+                nursery.start_soon(_accept, listener, functools.partial(_converse, llm, server, port), site)
                 yield f"http://{address}"
         finally:
             LISTENING.discard(address)
 
 
-@functools.cache
-def _config() -> Any:
-    from hypercorn.config import Config
-
-    # Its other timeouts are off by default. This one would run on virtual time.
-    return Config.from_mapping(
-        keep_alive_timeout=math.inf, errorlog=None, include_date_header=False, include_server_header=False
-    )
+def belongs_to_server(task: trio.lowlevel.Task) -> bool:
+    return task.context.get(_serving, False)
 
 
-async def _converse(llm: FakeLLM, port: Port, site: Site, stream: trio.SocketStream) -> None:
-    # Hypercorn is given one connection at a time, since an ASGI app has no way to break one.
-    from hypercorn.trio.tcp_server import TCPServer
-    from hypercorn.trio.worker_context import WorkerContext
+async def _accept(
+    listener: trio.SocketListener, converse: Callable[[trio.SocketStream], Awaitable[None]], site: Site
+) -> None:
+    _serving.set(True)
+    remote_site.set(site)
+    await trio.serve_listeners(converse, [listener])
 
+
+async def _converse(llm: FakeLLM, server: Server, port: Port, stream: trio.SocketStream) -> None:
     async def app(scope: Message, receive: Any, send: Any, *_: object) -> None:
         await AsgiRequest(llm, port, stream, scope, receive, send).handle()
 
@@ -74,9 +76,7 @@ async def _converse(llm: FakeLLM, port: Port, site: Site, stream: trio.SocketStr
         finally:
             stream.socket.close()  # Hypercorn shields its writes, which block if the client does not read
 
-    remote_site.set(site)
-    untyped: Any = TCPServer
     async with trio.open_nursery() as nursery:
         nursery.start_soon(close_at_the_end)
-        await untyped(app, _config(), WorkerContext(None), {}, stream).run()
+        await server(app, stream)
         nursery.cancel_scope.cancel()

@@ -1,13 +1,17 @@
 """Every private name of an SDK or an HTTP library that the library relies on."""
 
+import inspect
+import math
+import pkgutil
 import sys
 import time
 from collections.abc import Awaitable, Callable
 from traceback import walk_tb
-from typing import Any
+from typing import Any, TypeAlias
 
 from .._core.patches import Change, Patches
 from .._core.world import World
+from .._data.extras import need
 from ._bridge import sleep
 
 
@@ -41,13 +45,17 @@ def _pass_scripted_errors(wrap: Callable[[Any, Any, Exception], Any]) -> Callabl
     return make_connection_error
 
 
-_VIRTUAL_SLEEP: dict[str, Change] = {"time": lambda _: _RetryTime()}
-_STAINLESS: dict[str, Change] = {"asyncify": lambda _: _inline, **_VIRTUAL_SLEEP}
+# A path starts at the package, so that a module which has moved is missed as loudly as any other name.
+_STAINLESS: dict[str, Change] = {
+    "_base_client.asyncify": lambda _: _inline,
+    "_base_client.time": lambda _: _RetryTime(),
+}
 _STEADY = Patches(
     {
-        "openai._base_client": _STAINLESS,
-        "anthropic._base_client": {**_STAINLESS, "BaseClient._make_connection_error": _pass_scripted_errors},
-        "tenacity.nap": _VIRTUAL_SLEEP,
+        "openai": _STAINLESS,
+        "anthropic": _STAINLESS,
+        "anthropic._base_client": {"BaseClient._make_connection_error": _pass_scripted_errors},
+        "tenacity": {"nap.time": lambda _: _RetryTime()},
     }
 )
 
@@ -100,3 +108,27 @@ def destination(connection: Any) -> tuple[str, int]:
     if connection._tunnel_host:
         return connection._tunnel_host, connection._tunnel_port
     return connection.host, connection.port
+
+
+Server: TypeAlias = Callable[[Callable[..., Awaitable[None]], object], Awaitable[None]]
+
+
+def hypercorn_server() -> Server:
+    """What serves an ASGI app on one connection. Hypercorn's public `serve` gives no way to break one."""
+    need("hypercorn", "server")
+    from hypercorn.config import Config
+
+    # Its other timeouts are off by default. This one would run on virtual time.
+    config = Config.from_mapping(
+        keep_alive_timeout=math.inf, errorlog=None, include_date_header=False, include_server_header=False
+    )
+    try:
+        server = pkgutil.resolve_name("hypercorn.trio.tcp_server:TCPServer")
+        context = pkgutil.resolve_name("hypercorn.trio.worker_context:WorkerContext")
+        inspect.signature(server).bind(app=None, config=config, context=context(None), state={}, stream=None)
+    except (ImportError, AttributeError, TypeError) as error:
+        raise RuntimeError(
+            f"trio_llm_harness does not work with the installed version of hypercorn: {error}. "
+            "Upgrade trio_llm_harness, or install another version."
+        ) from error
+    return lambda app, stream: server(app=app, config=config, context=context(None), state={}, stream=stream)

@@ -33,9 +33,9 @@ _BY_HAND = Reply(Manual())
 
 
 async def serve(
-    llm: FakeLLM, http: HttpRequest, side: Side, timeouts: Timeouts
+    llm: FakeLLM, http: HttpRequest, side: Side, timeouts: Timeouts, *, closable: bool = True
 ) -> tuple[HttpResponse, Body | None]:
-    """A whole response, or the head of one and its body."""
+    """A whole response, or the head of one and its body. A `closable` body that is left open is a leak."""
     llm._world.check_open()
     await side.checkpoint()
     exchange = _receive(llm, http)
@@ -54,8 +54,7 @@ async def serve(
     if limits:
         others = [header for header in response.headers if "-ratelimit-" not in header[0]]
         response = replace(response, headers=(*others, *limits.items()))
-    # Gemini's client cannot close a stream that is left early, so that is no leak of the user's.
-    if body is not None and "google-genai-sdk" not in http.headers.get("user-agent", ""):
+    if body is not None and closable:
         llm._world.open_streams[player.call] = user_caller()
     return response, body
 

@@ -11,7 +11,7 @@ from .._data.http import HttpRequest, HttpResponse
 from .._data.values import wrong_type
 from ._body import BlockingBody, ConnectionFault, Timeouts
 from ._bridge import bridge_to
-from ._httpx import library_of, to_http
+from ._httpx import library_of, timeouts_of, to_http
 from ._private import steady_sdks
 from ._serve import serve
 
@@ -46,31 +46,36 @@ class Transport:
         self.bridge = bridge_to(llm._world)
 
     async def handle_async_request(self, request: Any) -> Any:
-        content = await request.aread()
+        http = to_http(request, await request.aread())
+        # Closing a stream of Gemini's async client does not close its response, so no user could.
+        closable = "google-genai-sdk" not in http.headers.get("user-agent", "")
         side = self._llm._world.side()
         if not self.bridge.on_trio_thread() or (side is TRIO and _in_asyncio_task()):
-            return self.handle_request(request)  # it has an event loop of its own, which blocks meanwhile
-        library, http = library_of(request), self._as_recorded(to_http(request, content))
+            # It has an event loop of its own, which blocks meanwhile.
+            return self.handle_request(request, closable=closable)
+        library, http = library_of(request), self._as_recorded(http)
         try:
-            response, body = await serve(self._llm, http, side, request.extensions.get("timeout", {}))
+            response, body = await serve(self._llm, http, side, timeouts_of(request), closable=closable)
         except ConnectionFault as fault:
             raise library.error(fault) from fault
         return library.response(response, body and library.stream(body))
 
-    def handle_request(self, request: Any) -> Any:
+    def handle_request(self, request: Any, *, closable: bool = True) -> Any:
         library, http = library_of(request), to_http(request, request.read())
         try:
-            response, body = self.serve_blocking(http, request.extensions.get("timeout", {}))
+            response, body = self.serve_blocking(http, timeouts_of(request), closable=closable)
         except ConnectionFault as fault:
             raise library.error(fault) from fault
         return library.response(response, body and library.blocking_stream(body))
 
     def serve_blocking(
-        self, http: HttpRequest, timeouts: Timeouts
+        self, http: HttpRequest, timeouts: Timeouts, *, closable: bool = True
     ) -> tuple[HttpResponse, BlockingBody | None]:
         """`serve`, for a caller that blocks its thread."""
         http = self._as_recorded(http)
-        response, body = self.bridge.run(lambda side: serve(self._llm, http, side, timeouts))
+        response, body = self.bridge.run(
+            lambda side: serve(self._llm, http, side, timeouts, closable=closable)
+        )
         return response, None if body is None else BlockingBody(self.bridge, body)
 
     def _as_recorded(self, http: HttpRequest) -> HttpRequest:
