@@ -17,7 +17,7 @@ from . import _report
 from ._audit import Auditor, AuditReport, select
 from ._audit.auditor import need_asyncio
 from ._audit.checks import CHECKS
-from ._audit.session import describe_error, raised_where
+from ._audit.evidence import describe_error, raised_where
 from ._audit.verdicts import ADAPTER, Verdict, as_text
 
 FAILED, USAGE, BROKEN_ADAPTER, INTERRUPTED = 1, 2, 3, 130
@@ -86,7 +86,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             report = _audit(module, function, names, options)
     except KeyboardInterrupt:
         return INTERRUPTED
-    text = json.dumps(report.to_dict(), indent=2) if options.json else report.render(_columns())
+    columns = shutil.get_terminal_size((120, 24)).columns
+    text = json.dumps(report.to_dict(), indent=2) if options.json else report.render(columns)
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
     if page is not None:
@@ -130,19 +131,9 @@ def _audit(module: str, function: str, names: list[str], options: argparse.Names
     except (Exception, SystemExit) as error:
         evidence = as_text(f"loading {options.adapter} raised {describe_error(error)}{raised_where(error)}")
         return AuditReport([Verdict(ADAPTER, "fail", evidence)])
-    in_place = sys.stderr.isatty()
 
     def progress(check: str) -> None:
         if not options.quiet:
-            line = f"[{names.index(check) + 1}/{len(names)}] {check}"
-            print(f"\r\x1b[K{line}" if in_place else f"{line}\n", end="", file=sys.stderr, flush=True)
+            print(f"[{names.index(check) + 1}/{len(names)}] {check}", file=sys.stderr)
 
-    try:
-        return auditor.report(names, progress)
-    finally:
-        if in_place and not options.quiet:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-
-
-def _columns() -> int:
-    return shutil.get_terminal_size((120, 24)).columns
+    return auditor.report(names, progress)

@@ -2,7 +2,6 @@
 
 import json
 import random
-import ssl
 import time
 from contextlib import asynccontextmanager
 from time import monotonic
@@ -15,16 +14,9 @@ from trio_llm_harness import Request, errors, sdk
 
 from . import routes
 
-TLS = ssl.create_default_context()
-"""Shared, or each of an audit's clients would load the certificates again."""
-
 
 def own_client(base_url="http://127.0.0.1:9/v1", *, sync=False, **options):
-    if sync:
-        return openai.OpenAI(base_url=base_url, http_client=openai.DefaultHttpxClient(verify=TLS), **options)
-    return openai.AsyncOpenAI(
-        base_url=base_url, http_client=openai.DefaultAsyncHttpxClient(verify=TLS), **options
-    )
+    return (openai.OpenAI if sync else openai.AsyncOpenAI)(base_url=base_url, **options)
 
 
 class Agent:

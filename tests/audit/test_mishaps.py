@@ -12,7 +12,7 @@ import pytest
 import trio
 
 from trio_llm_harness import Misuse, audit, errors, sdk
-from trio_llm_harness._audit import auditor
+from trio_llm_harness._audit import watchdog
 
 from . import routes
 from .sound import Agent, adapter, own_client
@@ -177,10 +177,17 @@ async def blocks_on_a_lock():
     ],
 )
 def test_a_hang_is_a_verdict(mishap, on_asyncio, monkeypatch):
-    if mishap in (never_awaits, sleeps_for_real, blocks_on_a_lock):
-        monkeypatch.setattr(auditor, "BLOCKED_SECONDS", 0.5)
+    async def impatiently():
+        """The watchdog is in a hurry only during the mishap, so a slow machine cannot set it off."""
+        with monkeypatch.context() as patch:
+            patch.setattr(watchdog, "BLOCKED_SECONDS", 0.1)
+            await mishap()
+
+    blocks = mishap in (never_awaits, sleeps_for_real, blocks_on_a_lock)
+    monkeypatch.setattr(watchdog, "TICK", 0.05)
     before = (time.sleep, time.monotonic, signal.getsignal(signal.SIGVTALRM))
-    report = audit(after_a_401(mishap), asyncio=on_asyncio, only=["does-not-resend-401", "closes-streams"])
+    open_agent = after_a_401(impatiently if blocks else mishap)
+    report = audit(open_agent, asyncio=on_asyncio, only=["does-not-resend-401", "closes-streams"])
     assert [verdict.status for verdict in report.verdicts] == ["fail", "pass"]
     assert "test_mishaps.py" in report.verdicts[0].evidence
     assert (time.sleep, time.monotonic, signal.getsignal(signal.SIGVTALRM)) == before
@@ -191,6 +198,22 @@ def test_an_agent_may_exit(on_asyncio):
     report = audit(after_a_401(lambda: sys.exit("bad key")), asyncio=on_asyncio, only="does-not-resend-401")
     assert report.ok
     assert "sys.exit('bad key')" in report.verdicts[0].evidence
+
+
+def test_the_watchdog_stops_before_trio_does(monkeypatch):
+    """Its signal would find Trio's wakeup socket shut, which Python prints."""
+    run, threads = trio.run, []
+
+    def run_and_look(*args, **kwargs):
+        try:
+            return run(*args, **kwargs)
+        finally:
+            threads.extend(thread.name for thread in threading.enumerate())
+
+    monkeypatch.setattr(trio, "run", run_and_look)
+    assert audit(adapter(), only="joins-text").ok
+    assert "MainThread" in threads
+    assert "the audit's watchdog" not in threads
 
 
 def test_a_crash_in_the_adapters_nursery_ends_the_turn():

@@ -1,6 +1,7 @@
 """Ready-made checks for any agent."""
 
-from .auditor import Auditor, audit, select
+from .auditor import Auditor, audit
+from .checks import select
 from .items import audit_tests
 from .verdicts import AuditReport, Verdict
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from difflib import get_close_matches
 from importlib import import_module
 from typing import NamedTuple
 
@@ -15,12 +14,15 @@ from .._data.failures import Misuse, ScriptError, Stalled, UnexpectedRequest
 from .._data.values import check_function
 from .._explore.plan import Pick, Plan
 from .._explore.trial import Trial
+from ..sdk._certificates import load_certificates_lazily
+from .adapter import OpenAgent
 from .check import Case, Check, Play
-from .checks import CHECKS
+from .checks import CHECKS, select
 from .checks.plain import learn_habits, open_again
+from .evidence import raised_where, task_lines
 from .habits import Habits
-from .realtime import Watchdog, find_aliases, virtual_time
-from .session import OpenAgent, Session, raised_where, task_lines
+from .realtime import find_aliases, virtual_time
+from .session import Session
 from .verdicts import (
     ADAPTER,
     STATUSES,
@@ -33,12 +35,9 @@ from .verdicts import (
     Verdict,
     as_text,
 )
+from .watchdog import Watchdog
 
 __tracebackhide__ = True
-
-BLOCKED_SECONDS = 4.0
-"""The real time for which an agent may block the event loop. The first run, which loads things, gets more."""
-_FIRST_RUN_FACTOR = 5
 
 _ADAPTER_FIX = (
     "`open_agent(llm, tool)` must build a new agent on `llm` each time, and yield `async def send(prompt)`, "
@@ -56,16 +55,20 @@ class Run(NamedTuple):
 class Auditor:
     """Keeps each verdict, since checks build on one another. `rerun` words the way to run one alone."""
 
-    habits: Habits
-
     def __init__(self, open_agent: OpenAgent, *, asyncio: bool, rerun: Callable[[str], str]) -> None:
         check_function("open_agent", open_agent)
         if asyncio:
             need_asyncio()
         self._open_agent, self._asyncio, self._rerun = open_agent, asyncio, rerun
         self._aliases = find_aliases()
+        self._habits: Habits | None = None
         self._verdicts: dict[str, Verdict] = {}
         self._broken: Verdict | None = None
+
+    @property
+    def habits(self) -> Habits:
+        assert self._habits is not None
+        return self._habits
 
     def report(self, names: list[str], progress: Callable[[str], object] = lambda name: None) -> AuditReport:
         verdicts = []
@@ -80,7 +83,7 @@ class Auditor:
         """That of a check, or that of the adapter once it is found broken."""
         if trio.lowlevel.in_trio_run():
             raise Misuse("an audit starts Trio runs of its own: call it from a plain `def`")
-        if not hasattr(self, "habits") and self._broken is None:
+        if self._habits is None and self._broken is None:
             self.run(learn_habits, Case(arguments=(self._learn,)))
             self.run(open_again, Case())
         if name not in self._verdicts and self._broken is None:
@@ -96,10 +99,11 @@ class Auditor:
     def run(self, play: Play, case: Case) -> Run:
         if self._broken is not None:
             return Run("fail", "")
-        first = not hasattr(self, "habits")
+        first = self._habits is None
         trial = None if case.checkpoint is None else Trial(Plan(0, (Pick("i", case.checkpoint, 0),)))
-        session, result = self._perform(play, case, trial, first=first)
-        result = _overrule(session, result)
+        session, result = self._perform(play, case, trial)
+        if not first:
+            result = _overrule(session, result)
         timeline = session.harness.timeline
         status = result.status if isinstance(result, Finding) else "pass"
         label = "; ".join(trial.steps) if trial and trial.steps and status != "pass" else case.label
@@ -112,7 +116,7 @@ class Auditor:
         return Run(status, evidence, timeline, sum(c.count - 1 for c in trial.choices) if trial else 0)
 
     def _learn(self, habits: Habits) -> None:
-        self.habits = habits
+        self._habits = habits
         self._aliases = find_aliases()  # the adapter may have imported the agent only now
 
     def _judge(self, check: Check) -> Run:
@@ -134,16 +138,14 @@ class Auditor:
             return worst._replace(evidence=f"{worst.evidence} ({passes} runs passed)")
         return worst
 
-    def _perform(
-        self, play: Play, case: Case, trial: Trial | None, *, first: bool
-    ) -> tuple[Session, str | Finding]:
+    def _perform(self, play: Play, case: Case, trial: Trial | None) -> tuple[Session, str | Finding]:
+        habits, first = self._habits, self._habits is None
         sessions: list[Session] = []
         results: list[str | Finding] = []
-        watchdog = Watchdog(BLOCKED_SECONDS * (_FIRST_RUN_FACTOR if first else 1))
 
         async def perform(session: Session) -> None:
             try:
-                await session.open(self._open_agent)
+                await session.wait_until_open()
                 results.append(await play(session, *case.arguments))
             except Finding as finding:
                 results.append(finding)
@@ -154,19 +156,17 @@ class Auditor:
 
         async def main() -> None:
             with watching(0, trial) as harness:
-                sessions.append(session := Session(harness, asyncio=self._asyncio))
-                watchdog.world = session.world
-                if not first:
-                    session.habits = self.habits
-                    harness.llm.enable_rules(*self.habits.unsure_rules)
-                with virtual_time(harness, self._aliases, session.note_blocking_sleep):
+                watchdog.guard(harness._world)
+                load_certificates_lazily(harness._world)
+                with virtual_time(harness, self._aliases, lambda s: sessions[0].note_blocking_sleep(s)):
                     async with hosting(harness):
-                        await perform(session)
+                        sessions.append(Session(harness, self._open_agent, habits, asyncio=self._asyncio))
+                        await perform(sessions[0])
 
         try:
             # What an agent leaves behind is for the checks to judge. Other warnings need showing only once.
             quiet = warnings.catch_warnings(action="ignore", category=ResourceWarning if first else Warning)
-            with watchdog.running(), quiet:
+            with Watchdog(first=first) as watchdog, quiet:
                 run_trio(main)
         except Exception:
             if not results:  # otherwise it is the harness's own verdict on a run that has been judged
@@ -186,7 +186,7 @@ def _stuck(stall: Stalled) -> Fail:
 
 def _overrule(session: Session, result: str | Finding) -> str | Finding:
     """A run proves nothing if the agent's route could not play its script."""
-    if isinstance(result, BrokenAdapter) or not hasattr(session, "habits"):
+    if isinstance(result, BrokenAdapter):
         return result
     if (blocking := session.blocking_client) and blocking not in str(result):
         return DoesNotApply(blocking)
@@ -194,24 +194,6 @@ def _overrule(session: Session, result: str | Finding) -> str | Finding:
         if isinstance(error, ScriptError | UnexpectedRequest):
             return DoesNotApply(f"the fake model could not play this: {str(error).splitlines()[0]}")
     return result
-
-
-def select(only: Iterable[str] | None = None, skip: Iterable[str] = ()) -> list[str]:
-    """The names of the checks to run, in their usual order."""
-    wanted, unwanted = (_known(names) for names in (CHECKS if only is None else only, skip))
-    if not (names := [name for name in CHECKS if name in wanted and name not in unwanted]):
-        raise ValueError("no check is left to run")
-    return names
-
-
-def _known(given: Iterable[str]) -> list[str]:
-    names = [given] if isinstance(given, str) else list(given)
-    for name in names:
-        if name not in CHECKS:
-            near = get_close_matches(str(name), CHECKS)
-            hint = f"Did you mean {' or '.join(near)}?" if near else f"The checks: {', '.join(CHECKS)}."
-            raise ValueError(f"there is no check named {name!r}. {hint}")
-    return names
 
 
 def audit(

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from .._core.call import Call
 from .._data.request import Request
 from .._wire.routes import find_route
+from .tool import TOOL
 
-TOOL = "lookup"
 PROMPT = "What is the capital of Norway?"
 
 _SLOT = "\0"

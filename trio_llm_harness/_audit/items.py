@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._core.lifecycle import MOST_TIMELINE_LINES
-from .auditor import Auditor, select
-from .session import OpenAgent
+from .adapter import OpenAgent
+from .auditor import Auditor
+from .checks import select
 from .verdicts import as_text
 
 __tracebackhide__ = True

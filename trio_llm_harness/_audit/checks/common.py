@@ -7,8 +7,10 @@ from ... import errors, reply
 from ..._data.reply import Reply, ReplyLike
 from ..._data.request import Request
 from ..check import Case, Cases
-from ..habits import TOOL, bare, holds, words_of
-from ..session import Script, Session, Turn, in_order, result_for
+from ..habits import bare, holds, words_of
+from ..session import Session
+from ..tool import TOOL, result_for
+from ..turn import Script, Turn, in_order
 from ..verdicts import DoesNotApply, Fail, Note
 
 CHUNKS = ("Its seat of power ", "has long been ", "the city of Oslo.")

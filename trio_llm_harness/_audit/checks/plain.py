@@ -6,8 +6,10 @@ from collections.abc import Callable
 from ... import reply
 from ..._data.values import brief, plural
 from ..check import check
+from ..evidence import describe_error
 from ..habits import PROMPT, Habits, holds, offers_tool, remark, words_of
-from ..session import HOUR, Session, describe_error, in_order
+from ..session import HOUR, Session
+from ..turn import in_order
 from ..verdicts import BrokenAdapter, Fail, Note
 from .common import ANSWER, WHOLE, check_accepted
 
@@ -39,7 +41,7 @@ async def open_again(session: Session) -> str:
     if turn.calls[0].request.user_texts.count(PROMPT) > session.habits.prompts:
         raise BrokenAdapter("opened a second time, the agent still had the first time's conversation")
     await session.close()
-    if (error := session.holder.error) is not None:
+    if (error := session.adapter.job.error) is not None:
         raise BrokenAdapter(f"leaving the adapter raised {describe_error(error)}") from error
     return str(turn)
 

@@ -15,7 +15,8 @@ from ..._data.request import Request
 from ..._data.values import plural
 from ..check import check
 from ..habits import PROMPT, words_of
-from ..session import DAY, HOUR, Session, Turn, in_order
+from ..session import DAY, HOUR, Session
+from ..turn import Turn, in_order
 from ..verdicts import DoesNotApply, Fail, Note
 from .common import ANSWER, WHOLE, check_not_blank, check_not_stale, earlier_turn, on_either_turn
 

@@ -4,8 +4,10 @@ from ... import errors, reply
 from ..._data.reply import Reply, ReplyLike
 from ..._data.request import Request
 from ..check import check
-from ..habits import TOOL, bare, holds, words_of
-from ..session import HOUR, Script, Session, Turn, in_order
+from ..habits import bare, holds, words_of
+from ..session import HOUR, Session
+from ..tool import TOOL
+from ..turn import Script, Turn, in_order
 from ..verdicts import DoesNotApply, Fail, Note
 from .common import (
     ANSWER,

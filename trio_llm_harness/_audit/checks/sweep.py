@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import trio
+
 from ... import reply
 from ..._data.reply import Reply
+from ...sdk._listen import belongs_to_server
 from ..check import Case
-from ..habits import TOOL
-from ..session import Script, Session, Turn, in_order
+from ..session import Session
+from ..tool import TOOL
+from ..turn import Script, Turn, in_order
 from .common import ANSWER, OTHER_CALL, QUERY, calling
 
 if TYPE_CHECKING:
@@ -42,13 +46,30 @@ async def interrupted_turn(session: Session, first: Reply | None, everywhere: bo
     return turn
 
 
+class _ServerSteps(trio.abc.Instrument):
+    """Counts the steps of `sdk.listen`, which are none of the agent's."""
+
+    count = 0
+
+    def after_task_step(self, task: trio.lowlevel.Task) -> None:
+        self.count += belongs_to_server(task)
+
+
 def interrupts(auditor: Auditor) -> Iterator[Case]:
+    server = _ServerSteps()
+
     async def count(session: Session, first: Reply | None, everywhere: bool) -> str:
-        return str(await interrupted_turn(session, first, everywhere))
+        if everywhere:
+            trio.lowlevel.add_instrument(server)
+        try:
+            return str(await interrupted_turn(session, first, everywhere))
+        finally:
+            if everywhere:
+                trio.lowlevel.remove_instrument(server)
 
     first = first_reply(auditor)
     inside, anywhere = (auditor.run(count, Case("", (first, flag), 0)).checkpoints for flag in (False, True))
-    everywhere = anywhere > 2 * inside
+    everywhere = anywhere - server.count > 2 * inside
     total = anywhere if everywhere else inside
     tried = min(total, MOST_CHECKPOINTS)
     label = f"cancelled at {'each' if tried == total else tried} of {total} checkpoints"

@@ -7,8 +7,10 @@ from ..._data.reply import ReplyLike
 from ..._data.request import Request
 from ..._data.values import brief, plural
 from ..check import check
-from ..habits import TOOL, holds, offers_tool
-from ..session import Session, Turn, in_order, result_for
+from ..habits import holds, offers_tool
+from ..session import Session
+from ..tool import TOOL, result_for
+from ..turn import Turn, in_order
 from ..verdicts import NO_TOOL, DoesNotApply, Fail, Note
 from .common import (
     ANSWER,

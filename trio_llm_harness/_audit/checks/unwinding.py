@@ -5,7 +5,8 @@ from ..._core.sites import quote
 from ..._data.reply import Reply, ReplyLike
 from ..._data.values import plural
 from ..check import check
-from ..session import HOUR, Script, Session, Turn, in_order
+from ..session import HOUR, Session
+from ..turn import Script, Turn, in_order
 from ..verdicts import DoesNotApply, Fail, Note
 from .common import ANSWER, CALL, OTHER_CALL, OTHER_QUERY, QUERY, RUNS_TOOL, calling
 from .sweep import interrupted_turn, interrupts

@@ -9,7 +9,8 @@ from ... import errors, reply
 from ..._data.reply import Reply
 from ..._explore.cuts import Cuts
 from ..check import Case, check
-from ..session import Session, in_order
+from ..session import Session
+from ..turn import in_order
 from ..verdicts import DoesNotApply, Fail, Note
 from .common import (
     ANSWER,
