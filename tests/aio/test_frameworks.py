@@ -82,7 +82,8 @@ def test_runs_repeat_step_for_step(agent, stream):
         steps = []
         harness.llm.push(errors.ServerError(), CALL + CALL, "done")
         job = harness.start_asyncio(agent, harness.llm, sync_tool(), stream=stream)
-        harness._world.asyncio.on_step.append(lambda _, site: steps.append(site))
+        host = harness._world.asyncio
+        host.on_step.append(lambda _, task: steps.append(host.site_of(task)))
         await job.result()
         return str(harness.timeline), steps
 

@@ -257,8 +257,8 @@ async def test_a_step_hook_cancels_at_exactly_that_await(harness, point):
     async def main():
         await asyncio.create_task(child())
 
-    def hook(owner, site):
-        seen.append((owner, site))
+    def hook(owner, task):
+        seen.append((owner, harness._world.asyncio.site_of(task)))
         if len(seen) == point + 1:
             job.cancel()
 

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import gc
+import itertools
 import os
 
 import pytest
 
-from trio_llm_harness import StreamLeak, errors, explore, reply, run, sdk
+from trio_llm_harness import Counterexample, StreamLeak, errors, explore, reply, run, sdk
 
 from .agents import LITELLM_WARNINGS, langgraph, litellm, openai_agents, pydantic_ai
 
@@ -121,6 +122,36 @@ def test_no_interrupt_raises_a_false_alarm(agent):
     gc.collect()
     assert result.exhausted
     assert result.runs > 10
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize("agent", [pydantic_ai, openai_agents, langgraph, litellm])
+def test_task_orders_find_a_race_between_tools_and_raise_no_false_alarm(agent, stream):
+    async def test(harness, lock):
+        state, lags = {"count": 0}, itertools.count(0, 10)
+
+        async def lookup(query: str) -> str:
+            """Look something up."""
+            for _ in range(next(lags)):
+                await asyncio.sleep(0)
+            async with lock:
+                seen = state["count"]
+                await asyncio.sleep(0)  # the store
+                state["count"] = seen + 1
+            return query
+
+        call = reply.tool_call("lookup", {"query": "x"})
+        harness.llm.always(lambda request: "done" if request.tool_results else call + call)
+        jobs = [harness.start_asyncio(agent, harness.llm, lookup, stream=stream) for _ in range(2)]
+        assert [await job.result() for job in jobs] == ["done", "done"]
+        if state["count"] != 4:
+            raise LookupError("a lost update")
+
+    assert explore(lambda harness: test(harness, asyncio.Lock()), schedules=11).schedules == 11
+    if not stream:
+        with pytest.raises(Counterexample, match="a lost update") as caught:
+            explore(lambda harness: test(harness, contextlib.nullcontext()), schedules=50)
+        assert caught.value.runs > 1
 
 
 def test_a_client_that_the_collector_finds_adds_no_interruption_point():

@@ -1,6 +1,5 @@
 """The explorer beside detangle, on the same known bugs, and what an explored run costs."""
 
-import asyncio
 import functools
 import gc
 import tracemalloc
@@ -12,8 +11,8 @@ import trio
 
 from trio_llm_harness import Counterexample, explore
 
-from ..explore.bugs import BUGS
-from ..explore.runtimes import OnTrio
+from ..explore.bugs import BUGS, RACES
+from ..explore.runtimes import OnAsyncio, OnTrio, in_asyncio
 from .timing import compare, row, timed_call
 
 SEEDS = 31
@@ -22,25 +21,23 @@ MOST_RUNS = 400
 TARGET_RUNS = {"lost_update_3_behind": 3, "lost_update_12_behind": 10}
 
 
-class OnAsyncio:
-    Lock, Event, Semaphore, Condition = asyncio.Lock, asyncio.Event, asyncio.Semaphore, asyncio.Condition
-    Cancelled = asyncio.CancelledError
-
-    async def pause(self, checkpoints=1):
-        for _ in range(checkpoints):
-            await asyncio.sleep(0)
-
-    async def together(self, *functions):
-        await asyncio.gather(*(function() for function in functions))
-
+class OnDetangle(OnAsyncio):
     async def interrupted(self, function):
         with suppress(TimeoutError):
             await detangle.maybe_timeout(function())
 
 
 def our_runs(program, seed):
+    return runs_until_it_fails(lambda harness: program(OnTrio(harness), False), seed)
+
+
+def our_runs_on_asyncio(program, seed):
+    return runs_until_it_fails(in_asyncio(program, False), seed)
+
+
+def runs_until_it_fails(test, seed):
     try:
-        explore(lambda harness: program(OnTrio(harness), False), schedules=MOST_RUNS, seed=seed)
+        explore(test, schedules=MOST_RUNS, seed=seed)
     except Counterexample as found:
         return min(found.runs, MOST_RUNS)
     return MOST_RUNS
@@ -48,7 +45,7 @@ def our_runs(program, seed):
 
 def their_runs(program, seed):
     async def main():
-        await program(OnAsyncio(), False)
+        await program(OnDetangle(), False)
 
     try:
         detangle.explore(main, runs=MOST_RUNS, seed=seed, shrink=False, database=False)
@@ -57,16 +54,30 @@ def their_runs(program, seed):
     return MOST_RUNS
 
 
+def median_runs(find, names):
+    return {name: median(find(BUGS[name], seed) for seed in range(SEEDS)) for name in names}
+
+
 def runs_to_find():
-    rows = []
-    for name, program in BUGS.items():
-        ours, theirs = (
-            median(find(program, seed) for seed in range(SEEDS)) for find in (our_runs, their_runs)
+    ours, theirs = median_runs(our_runs, BUGS), median_runs(their_runs, BUGS)
+    for name in BUGS:
+        target = TARGET_RUNS[name] / theirs[name] if name in TARGET_RUNS else None
+        yield row(
+            f"Find: {name.replace('_', ' ')} (median)", ours[name], "detangle", theirs[name], "runs", target
         )
-        target = TARGET_RUNS[name] / theirs if name in TARGET_RUNS else None
-        rows.append(row(f"Find: {name.replace('_', ' ')} (median)", ours, "detangle", theirs, "runs", target))
-    ours, theirs = (sum(result[side] for result in rows) for side in ("ours", "other"))
-    return [*rows, row(f"Find all {len(rows)} bugs (sum of medians)", ours, "detangle", theirs, "runs", 0.5)]
+    totals = {
+        f"all {len(BUGS)} bugs": ours,
+        f"the {len(RACES)} races on asyncio": median_runs(our_runs_on_asyncio, RACES),
+    }
+    for title, runs in totals.items():
+        yield row(
+            f"Find {title} (sum of medians)",
+            sum(runs.values()),
+            "detangle",
+            sum(map(theirs.get, runs)),
+            "runs",
+            0.5,
+        )
 
 
 async def busy(on, tasks, checkpoints):

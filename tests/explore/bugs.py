@@ -255,6 +255,10 @@ async def value_changed_and_changed_back(on, fixed):
     await on.together(audit, borrow)
 
 
+RACES = list(BUGS)
+"""Those so far need only a task order. The rest need an interrupt."""
+
+
 @bug
 async def swallowed_cancel(on, fixed):
     attempts = []

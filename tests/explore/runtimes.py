@@ -1,4 +1,6 @@
-"""The few primitives that the known bugs use, so that the benchmark can run them on asyncio too."""
+"""The few primitives that the known bugs use, on Trio and on asyncio."""
+
+import asyncio
 
 import trio
 
@@ -26,3 +28,20 @@ class OnTrio:
     async def interrupted(self, function):
         """Cancel it at some checkpoint, or at none."""
         await self.harness.start(function).interrupt_anywhere()
+
+
+class OnAsyncio:
+    Lock, Event, Semaphore, Condition = asyncio.Lock, asyncio.Event, asyncio.Semaphore, asyncio.Condition
+    Cancelled = asyncio.CancelledError
+
+    async def pause(self, checkpoints=1):
+        for _ in range(checkpoints):
+            await asyncio.sleep(0)
+
+    async def together(self, *functions):
+        await asyncio.gather(*(function() for function in functions))
+
+
+def in_asyncio(program, *args):
+    """A test that runs a program as one asyncio job."""
+    return lambda harness: harness.start_asyncio(program, OnAsyncio(), *args).result()

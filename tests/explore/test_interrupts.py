@@ -4,7 +4,7 @@ import itertools
 import pytest
 import trio
 
-from trio_llm_harness import Counterexample, Misuse, NotRepeatable, Stalled, explore, reply
+from trio_llm_harness import Counterexample, Misuse, NotRepeatable, Stalled, errors, explore, reply
 
 from ..wire.drivers import DRIVERS
 from .bugs import lock_order
@@ -304,3 +304,61 @@ def test_sampled_runs_interrupt_too():
 
     explore(test, schedules=60)
     assert set(seen[STEPS + 2 :]) == {None, *range(STEPS + 1)}
+
+
+def test_checkpoints_that_exist_only_after_a_cut_are_covered():
+    seen = set()
+
+    async def test(harness):
+        harness.llm.push(reply.text("a").break_anywhere())
+        state = {"at": 0}
+
+        async def work():
+            try:
+                await harness.llm.client.generate("hi")
+            except errors.LLMError:
+                await count(state, trio.sleep)
+
+        await harness.start(work).interrupt_anywhere()
+        seen.add(state["at"])
+
+    assert explore(test).exhausted
+    assert seen == {*range(STEPS + 1), "end"}
+
+
+@pytest.mark.parametrize("library", [trio, asyncio])
+def test_a_line_that_only_a_sampled_order_reaches_is_interrupted_too(library):
+    def sweep(seed):
+        reached, interrupted = set(), set()
+
+        async def test(harness):
+            state = {"at": None, "late": False}
+
+            async def pause(checkpoints):
+                for _ in range(checkpoints):
+                    await library.sleep(0)
+
+            async def other():
+                await pause(40)
+                state["late"] = True
+
+            async def work():
+                await pause(20)
+                if state["late"]:
+                    state["at"] = "first"
+                    await pause(1)
+                    state["at"] = "second"
+                    await pause(1)
+                    state["at"] = None
+                    reached.update(["first", "second"])
+
+            start = harness.start if library is trio else harness.start_asyncio
+            start(other)
+            await start(work).interrupt_anywhere()
+            interrupted.add(state["at"])
+
+        assert explore(test, schedules=8, seed=seed).exhausted
+        assert interrupted >= reached
+        return bool(reached)
+
+    assert any([sweep(seed) for seed in range(4)])  # noqa: C419

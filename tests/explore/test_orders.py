@@ -1,5 +1,3 @@
-import asyncio
-import contextlib
 import gc
 import itertools
 import weakref
@@ -8,7 +6,7 @@ import pytest
 import trio
 
 from trio_llm_harness import Counterexample, NotRepeatable, explore, reply
-from trio_llm_harness._explore import search
+from trio_llm_harness._explore import runner
 
 from ..wire.drivers import DRIVERS
 from .bugs import lost_update
@@ -139,34 +137,6 @@ def test_sdk_calls_arrive_in_any_order(name):
     assert seen == {"x", "yy"}
 
 
-@pytest.mark.parametrize("fixed", [False, True])
-def test_the_io_of_asyncio_jobs_completes_in_any_order(fixed):
-    async def test(harness):
-        harness.llm.always("ok")
-        state, lock = {"count": 0}, asyncio.Lock() if fixed else contextlib.nullcontext()
-
-        async def add(lag):
-            for _ in range(lag):
-                await asyncio.sleep(0)
-            async with lock:
-                seen = state["count"]
-                await harness.llm.client.generate("hi")
-                state["count"] = seen + 1
-
-        for job in [harness.start_asyncio(add, 0), harness.start_asyncio(add, 12)]:
-            await job.result()
-        assert state["count"] == 2
-
-    assert explore(test).exhausted
-    if fixed:
-        assert explore(test, schedules=100).schedules == 100
-    else:
-        with pytest.raises(Counterexample) as caught:
-            explore(test, schedules=20)
-        with pytest.raises(Counterexample):
-            explore(test, replay=caught.value.token)
-
-
 def test_a_late_failure_from_kept_state_is_not_blamed_on_the_order():
     counter = itertools.count()
 
@@ -193,6 +163,6 @@ def test_earlier_runs_are_not_kept():
 
 
 def test_a_long_exploration_shows_progress(monkeypatch, capsys):
-    monkeypatch.setattr(search, "PROGRESS_SECONDS", -1)
+    monkeypatch.setattr(runner, "PROGRESS_SECONDS", -1)
     orders(schedules=2)
     assert "exploring test: 2 runs so far, sampling 2 task orders" in capsys.readouterr().err

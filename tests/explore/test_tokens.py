@@ -1,4 +1,5 @@
 import ast
+import asyncio
 import os
 import random
 import subprocess
@@ -55,6 +56,38 @@ def test_version_1_tokens_open_in_every_release(token):
     assert str(caught.value.__cause__) == VERSION_1[token]
 
 
+async def stored_on_asyncio(harness):
+    harness.llm.always("ok")
+    log = []
+
+    async def ask(name):
+        await asyncio.sleep(0)
+        log.append(f"{name}0")
+        await harness.llm.client.generate("hi")
+        log.append(f"{name}1")
+
+    for job in [harness.start_asyncio(ask, name) for name in "abc"]:
+        await job.result()
+    raise RuntimeError(" ".join(log))
+
+
+ON_ASYNCIO = {
+    "v1-0-o-t1.7.8-t8.1.7-8d3ba4f6": "a0 b0 c0 c1 b1 a1",
+    "v1-0-o-t1.6.7-b44e630a": "a0 b0 c0 b1 a1 c1",
+    "v1-0-o-t1.4.6-t1.8.8-e1f849a8": "a0 b0 c0 a1 c1 b1",
+    "v2-0-a-dbf43dcb": "a0 a1 b0 b1 c0 c1",
+    "v2-0-a-t0.1.3-e91858e4": "c0 c1 a0 a1 b0 b1",
+    "v2-0-a-t1.2.2-t2.2.3-fb6c8f47": "a0 b0 c0 c1 a1 b1",
+}
+
+
+@pytest.mark.parametrize("token", ON_ASYNCIO)
+def test_tokens_of_asyncio_orders_open_in_every_release(token):
+    with pytest.raises(Counterexample) as caught:
+        explore(stored_on_asyncio, replay=token)
+    assert (str(caught.value.__cause__), caught.value.token) == (ON_ASYNCIO[token], token)
+
+
 def test_any_slip_in_copying_is_called_damage():
     token, rng = max(VERSION_1, key=len), random.Random(0)
     slips = [token[:cut] for cut in range(len(token))] + ["é", "v1-" + "9" * 100_000]
@@ -66,8 +99,8 @@ def test_any_slip_in_copying_is_called_damage():
 
 
 def test_a_newer_format_asks_for_an_upgrade():
-    with pytest.raises(BadToken, match=r"format version 2.*Upgrade"):
-        explore(stored, replay="v2-anything-at-all")
+    with pytest.raises(BadToken, match=r"format version 3.*Upgrade"):
+        explore(stored, replay="v3-anything-at-all")
 
 
 @pytest.mark.parametrize(

@@ -298,7 +298,7 @@ def test_a_run_that_does_not_use_it_loads_almost_none_of_it(project):
 
 def test_a_private_name_that_pytest_has_moved_fails_only_the_tests_that_need_it(project, monkeypatch):
     monkeypatch.delattr("_pytest.capture.CaptureManager.global_and_fixture_disabled")
-    monkeypatch.setattr("trio_llm_harness._explore.search.PROGRESS_SECONDS", -1)
+    monkeypatch.setattr("trio_llm_harness._explore.runner.PROGRESS_SECONDS", -1)
     result = project("""
         @pytest.mark.explore
         async def test_shows_progress(harness): pass

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from trio.lowlevel import Task
 
     from .._data.reply import Reply
+    from .aio import Host
     from .call import Call
     from .endpoint import Endpoint, Pushed
     from .job import Job
@@ -21,12 +22,11 @@ T = TypeVar("T")
 class Explorer(Protocol):
     """Makes the choices of one explored run."""
 
-    @property
-    def orders_tasks(self) -> bool:
-        """Whether it decides which task takes each step, in place of the seed."""
-
     def attach(self, world: World) -> Callable[[list[Task]], None]:
         """The run begins. Returns what takes each batch of runnable tasks, in place of the watch."""
+
+    def meet_asyncio(self, host: Host) -> None:
+        """An asyncio loop is about to start."""
 
     def pushed(self, endpoint: Endpoint[Any], pushed: Pushed) -> None:
         """Replies were queued. They are unused only if no run uses them."""

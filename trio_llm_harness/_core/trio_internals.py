@@ -82,8 +82,6 @@ class Loop:
         self.next_timer: Callable[[], float] = self._runner.deadlines.next_deadline
         self.queue: deque[Task] = self._runner.runq
         """The tasks of the next batch."""
-        self.defer: Callable[[Task], None] = self._runner.runq.append
-        """Put a task that was taken out of a batch into the next one."""
 
     @contextmanager
     def hooked(self, on_batch: Callable[[list[Task]], None], on_idle: Callable[[], None]) -> Iterator[None]:

@@ -1,10 +1,11 @@
-"""The checks that no single run can make: a reply that no run used, a sweep that never had a checkpoint."""
+"""What no single run can tell: a reply that no run used, a sweep or a line that none interrupted."""
 
 from collections.abc import Hashable
 
 from .._core.sites import Site, quote
 from .._data.failures import HarnessError, Misuse, UnusedReply
 from .._data.reply import Reply
+from .plan import Plan
 from .trial import Trial
 
 _MOST_SHOWN = 5
@@ -18,12 +19,12 @@ class Coverage:
         """The most checkpoints that each sweep has had."""
         self._unbroken: Reply | None = None  # one with break_anywhere, while no run has played any
         self._broke = False
-        self.has_asyncio = False
         self.endless: set[Site] = set()
+        self.swept: set[Hashable] = set()
+        """The places that some run has been, or will be, interrupted at."""
 
     def add(self, trial: Trial) -> None:
         self.endless |= trial.endless
-        self.has_asyncio |= trial.world.asyncio is not None
         self._unbroken = self._unbroken or next(iter(trial.breakable), None)
         self._broke |= bool(trial.broken)
         for site, had_points in trial.sweeps.items():
@@ -36,6 +37,12 @@ class Coverage:
             key, left = (pushed.site, seen[pushed.site]), 0 if pushed.optional else len(pushed.items)
             if key not in self._replies or left < self._replies[key][0]:
                 self._replies[key] = (left, endpoint._describe_pushed(pushed) if left else "")
+
+    def unswept(self, trial: Trial) -> list[Plan]:
+        """Plans that repeat a sampled run up to each place that only it has shown, and interrupt there."""
+        new = [point for place, point in trial.places.items() if place not in self.swept]
+        self.swept.update(trial.places)
+        return [trial.plan_taking(*point) for point in new if trial.choices[point[0]].option != point[1]]
 
     def gap(self) -> HarnessError | None:
         for site, had_points in self._sweeps.items():

@@ -9,7 +9,7 @@ from .failures import BadToken
 
 __tracebackhide__ = True
 
-VERSION = 1
+VERSION = 2
 
 Kind: TypeAlias = Literal["c", "b", "i"]
 VERBS: dict[Kind, str] = {"c": "choose", "b": "break_anywhere", "i": "interrupt_anywhere"}
@@ -36,19 +36,30 @@ class Plan(NamedTuple):
     picks: tuple[Pick, ...] = ()
     switches: tuple[Switch, ...] | None = None
     """`None` stands for the seed's own task order."""
+    asyncio_tasks: bool = False
+    """Whether asyncio's tasks are among those that the switches number, and not its loop."""
+
+    def in_seeds_order(self) -> "Plan":
+        return Plan(self.seed, self.picks)
 
 
 _NUMBER = r"\d{1,12}"
 _PICK = rf"([cbi])({_NUMBER})\.({_NUMBER})"
 _SWITCH = rf"t({_NUMBER})\.({_NUMBER})\.({_NUMBER})"
-_BODY = re.compile(rf"v1-(?P<seed>n?\d{{1,4000}})(?:-{_PICK})*(?P<order>-o(?:-{_SWITCH})*)?", re.ASCII)
+_BODY = re.compile(
+    rf"v[12]-(?P<seed>n?\d{{1,4000}})(?:-{_PICK})*(?:-(?P<order>[oa])(?:-{_SWITCH})*)?", re.ASCII
+)
 
 
 def write_token(plan: Plan) -> str:
-    fields = [f"v{VERSION}", str(plan.seed).replace("-", "n")]
+    """It has the oldest version that can hold the plan."""
+    fields = ["v2" if plan.asyncio_tasks else "v1", str(plan.seed).replace("-", "n")]
     fields += [f"{kind}{option}.{check}" for kind, option, check in plan.picks]
     if plan.switches is not None:
-        fields += ["o", *(f"t{task}.{steps}.{to}" for task, steps, to in plan.switches)]
+        fields += [
+            "a" if plan.asyncio_tasks else "o",
+            *(f"t{task}.{steps}.{to}" for task, steps, to in plan.switches),
+        ]
     body = "-".join(fields)
     return f"{body}-{_checksum(body)}"
 
@@ -67,9 +78,8 @@ def read_token(token: object) -> Plan:
         raise BadToken(f"the token {brief(token)} is damaged. Copy it again, whole, from the failure report.")
     picks = [Pick(kind, int(option), int(check)) for kind, option, check in re.findall("-" + _PICK, body)]
     switches = [Switch(*map(int, numbers)) for numbers in re.findall("-" + _SWITCH, body)]
-    return Plan(
-        int(match["seed"].replace("n", "-")), tuple(picks), tuple(switches) if match["order"] else None
-    )
+    seed, order = int(match["seed"].replace("n", "-")), match["order"]
+    return Plan(seed, tuple(picks), tuple(switches) if order else None, asyncio_tasks=order == "a")
 
 
 def _checksum(body: str) -> str:

@@ -138,7 +138,7 @@ def misfit(trial: Trial) -> BadToken | None:
             )
             break
     else:
-        if given.switches == made.switches:
+        if (given.switches, given.asyncio_tasks) == (made.switches, made.asyncio_tasks):
             return None
         reason = "the tasks no longer reach its task switches"
     error = BadToken(

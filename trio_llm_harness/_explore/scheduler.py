@@ -3,60 +3,29 @@
 An order is written as its switches: the places where it leaves the plain order. In the plain order a task
 goes on until it blocks, and then the task that has waited longest follows. A switch is named by a task's
 own step count, so it keeps its meaning when the shrinker drops another.
+
+With `asyncio_tasks`, an asyncio task is ordered like any other, and each wait of its that can lag is a step.
+Its loop is then no task: it runs whatever is due before the next pick.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from heapq import heappop, heappush, heappushpop
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol
 
 from trio.lowlevel import Task
 
-from .._core.sites import quote, task_site
-from .plan import Switch
+from .._core.sites import quote
+from .plan import Plan, Switch
+from .strands import Strand, Strands
 
 if TYPE_CHECKING:
-    from .._core.watch import Watch
+    from .._core.aio import Host
+    from .._core.world import World
 
 LONGEST_TURN = 100
 """In the plain order a task gives way after this many steps, since it may be polling for another."""
-
-Key: TypeAlias = tuple[str, int]
-"""A task's name, and how many of that name came before it. It holds from one order to another."""
-
-
-class Strand:
-    """What is known of a task in one run."""
-
-    __slots__ = ("expected", "holds", "key", "number", "priority", "steps", "task")
-
-    def __init__(self, task: Task, number: int, key: Key) -> None:
-        self.task = task
-        self.number = number
-        self.key = key
-        self.steps = self.expected = 0
-        self.priority = 0.0
-        self.holds: dict[int, float] | None = None
-
-
-class Strands(dict[Task, Strand | None]):
-    """The test's tasks, numbered as they first become runnable. Trio's own tasks give `None`."""
-
-    def __init__(self, body: Task, meet: Callable[[Strand], None] = lambda strand: None) -> None:
-        self._body = body
-        self._meet = meet
-        self._names: dict[str, int] = {}
-        self.numbered: list[Strand] = []
-
-    def __missing__(self, task: Task) -> Strand | None:
-        strand = None
-        if is_below(task, self._body):
-            self._names[task.name] = ordinal = self._names.get(task.name, -1) + 1
-            self.numbered.append(strand := Strand(task, len(self.numbered), (task.name, ordinal)))
-            self._meet(strand)
-        self[task] = strand
-        return strand
 
 
 class Strategy(Protocol):
@@ -70,14 +39,17 @@ class Strategy(Protocol):
 class Scheduler:
     """Follows the plain order. Subclasses depart from it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, asyncio_tasks: bool) -> None:
+        self._asyncio_tasks = asyncio_tasks
         self._switches: list[tuple[int, int, int]] = []
         self._ready: dict[Strand, None] = {}
-        self._turn = 0
+        self._turn = self._loop_turn = 0
         self._body_waits = False
+        self._placeholder: Task | None = None
 
-    def attach(self, watch: Watch, tell: Callable[[str], None]) -> None:
-        self._watch, self._tell, self._defer = watch, tell, watch.loop.defer
+    def attach(self, world: World, tell: Callable[[str], None]) -> None:
+        self._watch = watch = world.watch
+        self._tell, self._queue = tell, watch.loop.queue
         self.strands = Strands(watch.body, self._meet)
         body = self.strands[watch.body]
         assert body is not None
@@ -87,41 +59,76 @@ class Scheduler:
     def switches(self) -> tuple[Switch, ...]:
         return tuple(map(Switch._make, self._switches))
 
+    def meet_asyncio(self, host: Host) -> None:
+        if self._asyncio_tasks:
+            host.let_tasks_lag()
+            self.strands.host = host
+        else:
+            host.let_io_lag()
+
     def on_batch(self, batch: list[Task]) -> None:
         """Cut a batch down to one of the test's tasks. Trio's own tasks are never held back."""
-        ready, strands, last = self._ready, self.strands, self._last
+        ready, strands = self._ready, self.strands
+        if strands.host is not None and self._loop_goes_first(batch):
+            return
+        if self._placeholder is not None:
+            batch.remove(self._placeholder)
+            self._placeholder = None
         arrived = []
         system: tuple[Task, ...] = ()
         for task in batch:
             if (strand := strands[task]) is None:
                 system += (task,)
-            elif strand not in ready:
+            else:
                 ready[strand] = None
                 arrived.append(strand)
         if not ready:
             return
-        if last is self._body:
-            self._body_waits = any(waiter.task is last.task for waiter in self._watch.waiters)
-        if len(ready) == len(arrived) == 1:
-            chosen = arrived[0]
-        elif self._body_waits and self._body in arrived:
+        if self._last is self._body:
+            self._see_if_body_waits()
+        if self._body_waits and self._body in arrived:
             # A test that waited for something sees it as it happens, not after the code has moved on.
-            arrived.remove(chosen := self._body)
+            arrived.remove(self._body)
             self._admit(arrived)
+            batch[:] = (*system, self._pick(self._body).task)  # the last runs first
         else:
-            plain = last if last in ready and self._turn < LONGEST_TURN else next(iter(ready))
-            if (chosen := self._choose(arrived, plain)) is not plain:
-                self._switches.append((last.number, last.steps, chosen.number))
-        del ready[chosen]
-        self._turn = self._turn + 1 if chosen is last else 0
+            batch[:] = (self._pick(self._next(arrived)).task, *system)
+        if ready:  # one task in Trio's queue keeps the loop from going idle
+            self._placeholder = next(reversed(ready)).task
+            self._queue.append(self._placeholder)
+
+    def _loop_goes_first(self, batch: list[Task]) -> bool:
+        """If it does, the rest of the batch is put off. A loop that stays busy may be polling for them."""
+        if self._last is self._body:
+            self._see_if_body_waits()
+        attendants = [task for task in batch if self.strands[task] is None]
+        self._loop_turn = self._loop_turn + 1 if attendants else 0
+        if not 0 < self._loop_turn <= LONGEST_TURN or (self._body_waits and self._body.task in batch):
+            return False
+        self._queue += [task for task in batch if self.strands[task] is not None]
+        batch[:] = attendants
+        return True
+
+    def _see_if_body_waits(self) -> None:
+        self._body_waits |= any(waiter.task is self._body.task for waiter in self._watch.waiters)
+
+    def _next(self, arrived: list[Strand]) -> Strand:
+        ready, last = self._ready, self._last
+        if len(ready) == len(arrived) == 1:
+            return arrived[0]
+        plain = last if last in ready and self._turn < LONGEST_TURN else next(iter(ready))
+        if (chosen := self._choose(arrived, plain)) is not plain:
+            self._switches.append((last.number, last.steps, chosen.number))
+        return chosen
+
+    def _pick(self, chosen: Strand) -> Strand:
+        del self._ready[chosen]
+        self._turn = self._turn + 1 if chosen is self._last else 0
         self._last = chosen
         chosen.steps += 1
-        batch.clear()
-        batch.append(chosen.task)
-        if system:
-            batch += system
-        if ready:
-            self._defer(next(reversed(ready)).task)  # one task in Trio's queue keeps the loop from going idle
+        if chosen is self._body:
+            self._body_waits = False
+        return chosen
 
     def _meet(self, strand: Strand) -> None:
         pass
@@ -137,9 +144,14 @@ class Drawn(Scheduler):
     """Follows a strategy for `patience` steps. Then it takes turns, so that no task starves."""
 
     def __init__(
-        self, strategy: Strategy, patience: int, study: Callable[[list[Strand]], None] | None
+        self,
+        strategy: Strategy,
+        patience: int,
+        study: Callable[[list[Strand]], None] | None,
+        *,
+        asyncio_tasks: bool,
     ) -> None:
-        super().__init__()
+        super().__init__(asyncio_tasks=asyncio_tasks)
         self._study = study
         self._strategy, self._due = strategy, strategy.due
         self._patience = patience
@@ -173,9 +185,9 @@ class Drawn(Scheduler):
 class Dictated(Scheduler):
     """Makes the given switches as well as it can, and puts each into words."""
 
-    def __init__(self, switches: Iterable[Switch]) -> None:
-        super().__init__()
-        self._wanted = {(task, steps): to for task, steps, to in switches}
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(asyncio_tasks=plan.asyncio_tasks)
+        self._wanted = {(task, steps): to for task, steps, to in plan.switches or ()}
 
     def _choose(self, arrived: list[Strand], plain: Strand) -> Strand:
         last, ready = self._last, self._ready
@@ -185,29 +197,7 @@ class Dictated(Scheduler):
         others = [strand for strand in ready if strand is not last]
         chosen = next((strand for strand in ready if strand.number == to), others[0] if others else plain)
         if chosen is not plain:
-            self._tell(f"ran {self._name(chosen)} while {self._name(plain)} {_position(plain)}")
+            name = self.strands.name_of
+            position = f"was at {quote(plain.site())}" if plain.steps else "had yet to start"
+            self._tell(f"ran {name(chosen)} while {name(plain)} {position}")
         return chosen
-
-    def _name(self, strand: Strand) -> str:
-        if strand is self._body:
-            return "the test"
-        name, ordinal = strand.key
-        has_twin = any(other.key == (name, 1) for other in self.strands.numbered)
-        return task_name(strand.task) + (f" #{ordinal + 1}" if has_twin else "")
-
-
-def _position(strand: Strand) -> str:
-    return f"was at {quote(task_site(strand.task))}" if strand.steps else "had yet to start"
-
-
-def task_name(task: Task) -> str:
-    return task.name if " " in task.name else task.name.rpartition(".")[2]
-
-
-def is_below(task: Task, ancestor: Task) -> bool:
-    """Whether a task is `ancestor`, or runs in a nursery below it."""
-    while task is not ancestor:
-        if (nursery := task.parent_nursery) is None:
-            return False
-        task = nursery.parent_task
-    return True

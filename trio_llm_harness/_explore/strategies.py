@@ -6,7 +6,8 @@
   turns, so a loop of a thousand steps gets no more attention than the one `await` after it.
 - Fixed priorities with a few drops find bugs that need several things in order (PCT: Burckhardt et al.,
   ASPLOS 2010).
-- A plain walk stays close to what Trio does.
+- A plain walk stays close to what Trio does. It leaves asyncio's tasks in their own order and lets only their
+  I/O lag, so that several waits can end in one turn of the loop.
 """
 
 from __future__ import annotations
@@ -17,7 +18,8 @@ from random import Random
 
 from trio.lowlevel import Task
 
-from .scheduler import Drawn, Key, Strand, Strands, Strategy
+from .scheduler import Drawn, Strategy
+from .strands import Key, Strand, Strands
 
 _MOST_PLACES = 1_000
 _MOST_VISITS = 32
@@ -87,10 +89,7 @@ class Sampler:
     def study(self, strands: Iterable[Strand]) -> None:
         """Note where tasks wait while they compete to run."""
         for strand in strands:
-            stack = (
-                strand.key[0],
-                *((frame.f_code, line) for frame, line in strand.task.iter_await_frames()),
-            )
+            stack = (strand.key[0], *((frame.f_code, frame.f_lineno) for frame in strand.frames()))
             if stack in self._places or len(self._places) < _MOST_PLACES:
                 visits = self._places.setdefault(stack, [])
                 if len(visits) < _MOST_VISITS:
@@ -107,7 +106,9 @@ class Sampler:
             strand.steps += 1
 
     def learn(self, strands: Strands, *, has_asyncio: bool) -> None:
-        self._has_asyncio = has_asyncio
+        self._has_asyncio |= has_asyncio
+        if has_asyncio and strands.host is None and self._patience:
+            return  # its asyncio tasks took no steps of their own
         self._lengths = {strand.key: strand.steps for strand in strands.numbered}
         self._steps = sum(self._lengths.values())
         # Only the first run sets it: a task that polls for a held one stretches a run to any limit.
@@ -117,10 +118,10 @@ class Sampler:
         name = _ROTA[self._drawn % len(_ROTA)]
         self._drawn += 1
         # Other choices and orders lead to other places, so some runs look for them.
-        # The tasks that stand for asyncio's I/O exist only in sampled runs.
+        # asyncio's tasks show theirs only in a sampled run.
         studies = not self._drawn % _STUDY_EVERY or (self._has_asyncio and self._drawn == 1)
-        study = self.study if studies else None
-        return Drawn(self._strategy(name), self._patience, study)
+        study = self.study if studies and name != "plain" else None
+        return Drawn(self._strategy(name), self._patience, study, asyncio_tasks=name != "plain")
 
     def _strategy(self, name: str) -> Strategy:
         random = self.random

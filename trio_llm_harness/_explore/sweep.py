@@ -4,21 +4,37 @@ from __future__ import annotations
 
 import contextvars
 import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterable
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import trio
 from trio.lowlevel import Task
 
 from .._core.job import Job, function_name
-from .._core.sites import Site, quote, task_site
+from .._core.sites import Site, is_library, quote, task_site
 from .._core.trio_internals import throw
-from .scheduler import is_below, task_name
+from .strands import frames_of, is_below, short_name
 
 if TYPE_CHECKING:
     from .trial import Trial
 
 __tracebackhide__ = True
+
+
+class Checkpoint(NamedTuple):
+    """Where a task waits. It is looked up only if the run needs it."""
+
+    site: Callable[[], Site | None]
+    frames: Callable[[], Iterable[FrameType]]
+
+    def place(self) -> Hashable:
+        """The user's whole stack, since a helper's one line may be reached from many."""
+        lines = [(f.f_code.co_filename, f.f_lineno) for f in self.frames()]
+        return tuple(line for line in lines if not is_library(line[0])) or self.site()
+
+
+NOWHERE = Checkpoint(lambda: None, tuple)
 
 
 class Sweep(trio.abc.Instrument):
@@ -58,8 +74,8 @@ class Sweep(trio.abc.Instrument):
     def _offer_start(self) -> None:
         task = self._job._trio_task if self._job else None
         if task is not None:
-            self._offer(task_name(task), lambda: task_site(task))
-        elif self._trial.takes(self, lambda: None):
+            self._offer_task(task)
+        elif self._trial.takes(self, NOWHERE):
             self._fire(f"before the first step of {self._job.label if self._job else 'any task'}")
 
     def after_task_step(self, task: Task) -> None:
@@ -70,19 +86,12 @@ class Sweep(trio.abc.Instrument):
         if (job := self._job) is None:
             body = self._world.watch.body
             swept = task is not body and task is not self._caller and is_below(task, body)
-            swept = swept and not self._hosts_asyncio(task)
+            swept = swept and not (self._world.asyncio is not None and self._world.asyncio.hides_step(task))
         else:
             root = job._trio_task
             swept = not (job.done or self._is_asyncio or root is None) and is_below(task, root or task)
         if swept:
-            self._offer(task, lambda: task_site(task))
-
-    def _hosts_asyncio(self, task: Task) -> bool:
-        """Whether a task only runs the asyncio loop or follows one of its jobs."""
-        host = self._world.asyncio
-        return host is not None and (
-            any(job._trio_task is task for job in host.jobs) or task.name.startswith("the asyncio loop")
-        )
+            self._offer_task(task)
 
     def _follow_asyncio(self) -> None:
         """All asyncio tasks take their steps inside one Trio task, so their loop reports them."""
@@ -90,18 +99,23 @@ class Sweep(trio.abc.Instrument):
             self._asyncio_hooks = hooks = self._world.asyncio.on_step
             hooks.append(self._after_asyncio_step)
 
-    def _after_asyncio_step(self, job: Job[Any] | None, site: Site | None) -> None:
+    def _after_asyncio_step(self, job: Job[Any] | None, task: object) -> None:
         if not self._fired and (self._job is None or (job is self._job and not self._asyncio_ended())):
-            self._offer(job.label if job else "an asyncio task", lambda: site)
+            host = self._world.asyncio
+            checkpoint = Checkpoint(lambda: host.site_of(task), lambda: host.frames_of(task))
+            self._offer(job.label if job else "an asyncio task", checkpoint)
 
     def _asyncio_ended(self) -> bool:
         task = self._world.asyncio.jobs.get(self._job)
         return task is None or bool(task.done())
 
-    def _offer(self, who: Task | str, find_site: Callable[[], Site | None]) -> None:
+    def _offer_task(self, task: Task) -> None:
+        self._offer(short_name(task.name), Checkpoint(lambda: task_site(task), lambda: frames_of(task)))
+
+    def _offer(self, name: str, checkpoint: Checkpoint) -> None:
         self._trial.sweeps[self.site] = True
-        if self._trial.takes(self, find_site):
-            name, site = who if isinstance(who, str) else task_name(who), find_site()
+        if self._trial.takes(self, checkpoint):
+            site = checkpoint.site()
             self._fire(f"while {name} was at {quote(site)}" if site else f"right after a step of {name}")
 
     def _rescue(self) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from random import Random
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +15,14 @@ from .._data.values import brief
 from .choice import Choice
 from .cuts import Cuts
 from .plan import Kind, Plan
-from .scheduler import Dictated, Scheduler, Strands
-from .sweep import Sweep
+from .scheduler import Dictated, Scheduler
+from .strands import Strands
+from .sweep import NOWHERE, Checkpoint, Sweep
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from .._core.aio import Host
     from .._core.call import Call
     from .._core.endpoint import Endpoint, Pushed
     from .._core.job import Job
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
 
 __tracebackhide__ = True
 
+_LEFT_ALONE = 0.25
+
 
 class Trial:
     """Past the end of its plan it takes option 0. A pick that does not fit is found out afterwards."""
@@ -37,7 +42,7 @@ class Trial:
 
     def __init__(self, plan: Plan, sampler: Sampler | None = None) -> None:
         self.given = plan
-        self.scheduler: Scheduler | None = None if plan.switches is None else Dictated(plan.switches)
+        self.scheduler: Scheduler | None = None if plan.switches is None else Dictated(plan)
         self.choices: list[Choice] = []
         self.steps: list[str] = []
         self.failure: BaseException | None = None
@@ -45,6 +50,8 @@ class Trial:
         self.sweeps: dict[Site, bool] = {}
         """For each `interrupt_anywhere`, whether it had a checkpoint."""
         self.lengths: dict[Site, int] = {}
+        self.places: dict[Hashable, tuple[int, int]] = {}
+        """Where it could have been interrupted past its plan, each with the first such choice and option."""
         self.endless: set[Site] = set()
         """The sweeps whose job, in the seed's order, did not end by itself."""
         self.left_to_stall = False
@@ -61,22 +68,25 @@ class Trial:
     def plan(self) -> Plan:
         """What it really did."""
         picks = tuple(choice.pick(choice.option) for choice in self.choices)
-        return Plan(self.given.seed, picks, self.scheduler.switches if self.scheduler else None)
+        if self.scheduler is None:
+            return Plan(self.given.seed, picks)
+        return Plan(self.given.seed, picks, self.scheduler.switches, self.scheduler.strands.host is not None)
 
-    @property
-    def orders_tasks(self) -> bool:
-        return self.scheduler is not None
+    def plan_taking(self, index: int, option: int) -> Plan:
+        """Its own plan, up to one of its choices, where it takes another option."""
+        plan = self.plan
+        return plan._replace(picks=(*plan.picks[:index], self.choices[index].pick(option)))
 
     def attach(self, world: World) -> Callable[[list[Task]], None]:
-        self.world, watch = world, world.watch
+        self.world = world
         order: Callable[[list[Task]], None] | None = None
         if (scheduler := self.scheduler) is not None:
-            scheduler.attach(watch, self.tell)
-            self.strands, order, watch.order = scheduler.strands, scheduler.on_batch, lambda batch: None
+            scheduler.attach(world, self.tell)
+            self.strands, order, world.watch.order = scheduler.strands, scheduler.on_batch, lambda batch: None
         elif (sampler := self._sampler) is not None:
-            self.strands = strands = Strands(watch.body)
-            order = lambda batch: sampler.study_batch(strands, batch)  # noqa: E731
-        count_steps = watch.on_batch
+            self.strands = Strands(world.watch.body)
+            order = partial(sampler.study_batch, self.strands)
+        count_steps = world.watch.on_batch
 
         def on_batch(batch: list[Task]) -> None:
             self._batch = batch
@@ -85,6 +95,10 @@ class Trial:
             count_steps(batch)
 
         return on_batch
+
+    def meet_asyncio(self, host: Host) -> None:
+        if self.scheduler is not None:
+            self.scheduler.meet_asyncio(host)
 
     def run_newest_task_next(self) -> None:
         if in_trio_task():  # otherwise the loop is idle, and it is the only one
@@ -129,7 +143,7 @@ class Trial:
         finally:
             self.lengths[site] = max(sweep.points, self.lengths.get(site, 0))
 
-    def takes(self, sweep: Sweep, find_site: Callable[[], Site | None]) -> bool:
+    def takes(self, sweep: Sweep, checkpoint: Checkpoint) -> bool:
         """Whether to interrupt at the sweep's next checkpoint."""
         if self._open is not sweep:
             self._wanted = self._planned("i")
@@ -140,8 +154,13 @@ class Trial:
         choice.count += 1
         sweep.points += 1
         taken = self._fires(sweep, option)
-        if taken or (self.scheduler is None and len(self.choices) > len(self.given.picks)):
-            choice.landings[option] = find_site()  # later runs will branch from here
+        lands = taken
+        if len(self.choices) > len(self.given.picks):  # later runs may branch from here
+            point = (len(self.choices) - 1, option)
+            is_new = self.places.setdefault((sweep.site, checkpoint.place()), point) == point
+            lands = taken or is_new or self.scheduler is None
+        if lands:
+            choice.landings[option] = checkpoint.site()
         if taken:
             choice.option = option
         return taken
@@ -155,7 +174,7 @@ class Trial:
             self.endless.add(sweep.site)
             return True
         sweep.stalls = True
-        self.left_to_stall = not self.takes(sweep, lambda: None)
+        self.left_to_stall = not self.takes(sweep, NOWHERE)
         return not self.left_to_stall
 
     def _decide(self, kind: Kind, site: Site | None, count: int) -> int:
@@ -192,5 +211,7 @@ class SampledTrial(Trial):
         if sweep.stalls:
             return sweep.site in self._known.endless
         if sweep.target is None:
-            sweep.target = self._random.randint(0, self._known.lengths.get(sweep.site, 0))
+            # Only a run that is left alone shows all that its order leads to.
+            most = self._known.lengths.get(sweep.site, 0)
+            sweep.target = 0 if self._random.random() < _LEFT_ALONE else self._random.randint(0, most)
         return sweep.points == sweep.target

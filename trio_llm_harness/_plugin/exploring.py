@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from .._data.failures import HarnessError
 from .._explore import Counterexample
+from .._explore.findings import replay_token, retry_tokens
+from .._explore.runner import Runner
 from .._explore.search import Search
 from .._explore.tree import Shard
 from .._explore.trial import Trial
@@ -36,17 +38,16 @@ def _explore(item: HarnessTest, run: Callable[[Trial], object]) -> None:
     options = options_of(item)
     token = item.config.getoption("llm_replay") or options.get("replay")
     params: dict[str, Any] = item.callspec.params if hasattr(item, "callspec") else {}
+    runner = Runner(run, lambda token: _command(item, token), lambda text: _show_progress(item, text))
     search = Search(
-        run,
-        lambda token: _command(item, token),
-        lambda text: _show_progress(item, text),
+        runner,
         schedules=options.get("schedules", 0),
         seed=options.get("seed", item.config.getoption("llm_seed")),
         max_runs=options.get("max_runs"),
         shard=Shard(params.get(SHARD, 0), options.get("shards", 1)),
     )
     if token is not None:
-        steps = search.replay(token)
+        steps = replay_token(runner, token)
         _summarise(item, "; ".join(["1 run, replayed", *steps]))
         return
 
@@ -54,7 +55,9 @@ def _explore(item: HarnessTest, run: Callable[[Trial], object]) -> None:
     cache = None if item.hypothesis else getattr(item.config, "cache", None)
     key = f"llm_harness/tokens/{hashlib.sha256(item.nodeid.encode()).hexdigest()[:32]}"
     known: Any = cache.get(key, None) if cache else None
-    search.retry([token for token in known if isinstance(token, str)] if isinstance(known, list) else [])
+    retry_tokens(
+        runner, [token for token in known if isinstance(token, str)] if isinstance(known, list) else []
+    )
     try:
         result = search.explore(all_or_nothing=options.get("max_runs") is None)
     except Counterexample as error:
@@ -71,7 +74,6 @@ def _explore(item: HarnessTest, run: Callable[[Trial], object]) -> None:
         )
     caveats = {
         "a job never ended by itself, and was interrupted there": search.coverage.endless,
-        "asyncio tasks kept their own order": search.coverage.has_asyncio and result.schedules,
         "it made no choice, and task orders need schedules=": result.runs == 1 and "shards" not in options,
     }
     _summarise(item, "; ".join([str(result), *(text for text, applies in caveats.items() if applies)]))

@@ -15,15 +15,25 @@ from ..sides import TRIO
 from ..sites import Site, is_library, quote, where
 from ..verdict import add_note
 from ..waits import Waiter
+from .asyncio_internals import (
+    awaits_no_future,
+    forget,
+    is_unretrieved,
+    run_handle,
+    stepped_task,
+    wrapping_anyio_threads,
+)
 from .generators import Generators
-from .loop import Loop, running_loop
+from .lag import IoLag, TaskLag, stands_for
+from .loop import Loop
 from .offline import stay_offline
-from .private import awaits_no_future, forget, is_unretrieved, stepped_task, wrapping_anyio_threads
-from .side import AsyncioSide, LaggingSide
+from .side import AsyncioSide
 from .tasks import (
     COLLECTOR,
     Origin,
     Task,
+    follows_job,
+    frames_of,
     inherited,
     is_users,
     name_of,
@@ -33,12 +43,16 @@ from .tasks import (
     waiting_site,
 )
 from .threads import Threads
+from .trio_asyncio_internals import running_loop
 
 if TYPE_CHECKING:
     from ..job import Job
     from ..world import World
 
 __tracebackhide__ = True
+
+_DRIVER = "the asyncio loop"
+"""The name of the Trio task that runs the callbacks. Those of its attendants begin with it."""
 
 
 def host_of(world: World) -> Host:
@@ -50,10 +64,10 @@ def host_of(world: World) -> Host:
 
 
 class Host:
-    def __init__(self, world: World, on_step: list[Callable[[Job[Any] | None, Site | None], None]]) -> None:
+    def __init__(self, world: World, on_step: list[Callable[[Job[Any] | None, Task], None]]) -> None:
         nursery = world.open_nursery()
         self.on_step = on_step
-        """Called after each step of a task, with its job and the user's line where it now waits."""
+        """Called after each step of a task, with its job and the task."""
         self.tasks: dict[Task, Origin] = {}
         """The unfinished tasks, oldest first."""
         self.jobs: dict[Job[Any], Task] = {}
@@ -66,15 +80,42 @@ class Host:
         self._threads = Threads(world.watch.outside)
         self.loop = loop = Loop(world.clock.read, self._threads, self)
         self._generators = Generators(loop)
-        lags = world.explorer is not None and world.explorer.orders_tasks
-        side = LaggingSide(loop, nursery) if lags else AsyncioSide(loop)
+        side = AsyncioSide(loop)
         world.side = lambda: side if running_loop() is loop else TRIO
         world.cleanup.enter_context(
             wrapping_anyio_threads(lambda work: self._threads.adopt(work) if running_loop() is loop else work)
         )
         stay_offline(world.cleanup)
-        nursery.start_soon(self._drive, name="the asyncio loop")
-        nursery.start_soon(self._keep, name="the asyncio loop's keeper")
+        nursery.start_soon(self._drive, name=_DRIVER)
+        nursery.start_soon(self._keep, name=f"{_DRIVER}'s keeper")
+        if world.explorer is not None:
+            world.explorer.meet_asyncio(self)
+
+    def let_io_lag(self) -> None:
+        self.loop.lag = IoLag(self.loop, self._world.open_nursery())
+
+    def let_tasks_lag(self) -> None:
+        self.loop.lag = TaskLag(self.loop, self._world.cleanup)
+
+    def is_attendant(self, task: trio.lowlevel.Task) -> bool:
+        """Whether a Trio task only runs the loop, ends one of its waits or follows one of its jobs."""
+        return task.name.startswith(_DRIVER) or task.context.get(follows_job, False)
+
+    def hides_step(self, task: trio.lowlevel.Task) -> bool:
+        """Whether a step that a Trio task has taken is no point for an interrupt. A job's end is one."""
+        return task.name.startswith(_DRIVER) or any(job._trio_task is task for job in self.jobs)
+
+    # For the explorer, which cannot import this package: it works without trio-asyncio.
+    stands_for = staticmethod(stands_for)
+    name_of = staticmethod(name_of)
+    frames_of = staticmethod(frames_of)
+
+    def site_of(self, task: Task) -> Site | None:
+        """The user's line where a task waits, or else the one that led to its creation."""
+        if task not in self.tasks:
+            return None
+        site = waiting_site(task)
+        return site if site and not is_library(site[0]) else self.tasks[task].site or site
 
     def describe(self, job: Job[Any] | None) -> list[str]:
         """For a stall report: where a job's tasks wait. `None` stands for every job that has ended."""
@@ -109,7 +150,7 @@ class Host:
         task = stepped_task(handle)
         self._stepping = origin = None if task is None else self.tasks.get(task)
         try:
-            self.loop.inside(handle._run)
+            self.loop.inside(run_handle, handle)
         finally:
             self._stepping = None
         if task is None or origin is None:
@@ -118,9 +159,8 @@ class Host:
         if awaits_no_future(task) and (mistake := undo_trio_wait(task)) is not None:
             self._world.ledger.record(mistake)
         if self.on_step and origin is not COLLECTOR:
-            site = self._users_line(task, origin)
             for hook in list(self.on_step):
-                hook(origin.job, site)
+                hook(origin.job, task)
 
     def crashed(self, error: Any, message: str) -> None:
         add_note(error, f"asyncio had nobody to raise this to: {message}")
@@ -131,12 +171,6 @@ class Host:
             origin = self.tasks.pop(task)
             if is_unretrieved(task) and (origin.job is None or task is not self.jobs.get(origin.job)):
                 self._failed[task] = origin
-
-    def _users_line(self, task: Task, origin: Origin) -> Site | None:
-        if task.done():
-            return None
-        site = waiting_site(task)
-        return site if site and not is_library(site[0]) else origin.site or site
 
     async def _drive(self) -> None:
         failure = None

@@ -12,8 +12,8 @@ import trio
 from ..job import Job, call_async, function_name
 from ..sites import Site
 from .host import host_of
-from .private import trio_asyncio
-from .tasks import Origin, inherited
+from .tasks import Origin, follows_job, inherited
+from .trio_asyncio_internals import trio_asyncio
 
 if TYPE_CHECKING:
     from ..world import World
@@ -68,7 +68,9 @@ class AsyncioJob(Job[T]):
         self._over = trio.Event()
         self._task.add_done_callback(lambda _: self._over.set())
         host.at_close.append(self._over.set)
-        self._start(self._follow())
+        follower = copy_context()
+        follower.run(follows_job.set, True)
+        follower.run(self._start, self._follow())
 
     async def _follow(self) -> T:
         task: asyncio.Task[T] = self._task

@@ -12,15 +12,17 @@ import math
 import sys
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any, Protocol, TypeVar
 
 import sniffio
 import trio
 
-from .private import stepped_task, trio_asyncio
+from .asyncio_internals import ENDS_SLEEP, set_running_loop, stepped_task
+from .lag import NoLag
 from .threads import Threads
+from .trio_asyncio_internals import BaseLoop, running_loop, trio_asyncio
 
 __tracebackhide__ = True
 
@@ -38,13 +40,14 @@ class Observer(Protocol):
         """An exception has nowhere to go."""
 
 
-class Loop(trio_asyncio.TrioEventLoop):  # type: ignore[misc]
+class Loop(BaseLoop):
     _halted = True
 
     def __init__(self, now: Callable[[], float], threads: Threads, observer: Observer) -> None:
         super().__init__()
         self.time = now
         self.generator_hooks: tuple[Any, Any] = (None, None)
+        self.lag = NoLag()
         self._threads = threads
         self._observer = observer
         self._executor: Executor | None = None
@@ -54,7 +57,6 @@ class Loop(trio_asyncio.TrioEventLoop):  # type: ignore[misc]
         self._asleep: trio.CancelScope | None = None
         self._halted = False
         self._home = threading.get_ident()
-        self._token = trio.lowlevel.current_trio_token()
 
     def inside(self, function: Callable[..., T], *args: Any) -> T:
         """Call a function as asyncio code.
@@ -62,19 +64,19 @@ class Loop(trio_asyncio.TrioEventLoop):  # type: ignore[misc]
         trio-asyncio patches `get_running_loop`, which misses modules that imported the name earlier.
         """
         outer = running_loop(), sniffio.thread_local.name, sys.get_asyncgen_hooks()
-        asyncio._set_running_loop(self)
+        set_running_loop(self)
         sniffio.thread_local.name = "asyncio"
         sys.set_asyncgen_hooks(*self.generator_hooks)
         try:
             return function(*args)
         finally:
-            asyncio._set_running_loop(outer[0])
+            set_running_loop(outer[0])
             sniffio.thread_local.name = outer[1]
             sys.set_asyncgen_hooks(*outer[2])
 
     async def drive(self, helpers: trio.Nursery) -> None:
         """Run callbacks in asyncio's order, one to a Trio step, until `halt`."""
-        self._nursery = helpers
+        self.use_nursery(helpers)
         trio_asyncio.current_loop.set(self)
         due, later = self._due, self._later
         while not self._halted:
@@ -85,15 +87,10 @@ class Loop(trio_asyncio.TrioEventLoop):  # type: ignore[misc]
                 continue
             for _ in range(len(due)):
                 handle = due.popleft()
-                if isinstance(handle, trio_asyncio._handles.AsyncHandle):
-                    handle._context.run(helpers.start_soon, handle._run)
-                elif not handle.cancelled():
+                if not (self.start_if_trio(handle) or handle.cancelled()):
                     self._observer.run(handle)
                     self._threads.keep_step()
                     await trio.lowlevel.cancel_shielded_checkpoint()
-
-    def start_helper(self, trio_fn: Callable[[], Awaitable[None]]) -> None:
-        self._nursery.start_soon(trio_fn)
 
     def halt(self) -> None:
         self._halted = True
@@ -101,9 +98,7 @@ class Loop(trio_asyncio.TrioEventLoop):  # type: ignore[misc]
 
     def dispose(self) -> None:
         self._halted = True
-        self._cancel_fds()
-        self._default_executor = None
-        super().close()
+        super().dispose()
 
     async def _sleep(self, deadline: float) -> None:
         try:
@@ -117,10 +112,7 @@ class Loop(trio_asyncio.TrioEventLoop):  # type: ignore[misc]
         if self._asleep is not None:
             self._asleep.cancel()
 
-    # What follows overrides trio-asyncio.
-
-    def _queue_handle(self, handle: Any) -> Any:
-        self._check_closed()
+    def enqueue(self, handle: asyncio.Handle) -> None:
         if isinstance(handle, asyncio.TimerHandle):
             heapq.heappush(self._later, (handle.when(), next(self._serial), handle))
         else:
@@ -128,48 +120,37 @@ class Loop(trio_asyncio.TrioEventLoop):  # type: ignore[misc]
             if (task := stepped_task(handle)) is not None:  # it may come from `asyncio.Task(...)`
                 self._observer.meet(task)
         self._wake()
-        return handle
+
+    def timer_cancelled(self) -> None:
+        if not self._halted and threading.get_ident() == self._home:
+            self._wake()
+
+    # What follows overrides trio-asyncio.
 
     def create_task(self, coro: Any, **options: Any) -> Any:
         self._observer.meet(task := super().create_task(coro, **options))  # an eager one has queued nothing
         return task
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:
+        if callback is ENDS_SLEEP:
+            callback = self.lag.timer(callback)
         return self.call_at(self.time() + delay, callback, *args, context=context)
 
     def call_soon_threadsafe(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
-        self._check_closed()
+        self.check_open()
         with self._threads.calling_back():
             self._due.append(handle := asyncio.Handle(callback, args, self, context))
             if self._asleep is not None:  # the garbage collector may call this in the middle of Trio's code
-                self._token.run_sync_soon(self._wake)
+                self.token.run_sync_soon(self._wake)
         return handle
 
-    def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
-        if not self._halted and threading.get_ident() == self._home:
-            self._wake()
-
-    def _handle_sig(self, number: int, frame: object) -> None:
-        self.call_soon_threadsafe(self._signal_handlers[number]._run)
-
-    async def _io_task(self, fd: Any, handle: Any, wait_ready: Callable[[Any], Awaitable[None]]) -> None:
-        with handle._scope:
-            while not handle.cancelled():
-                try:
-                    await wait_ready(fd)
-                except (OSError, trio.ClosedResourceError) as error:
-                    if not handle.cancelled():
-                        handle._raise(error)
-                    return
-                self._queue_handle(handle)
-                await self.synchronize()
-
     def run_in_executor(self, executor: Any, function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
-        self._check_closed()
+        self.check_open()
         executor = executor or self._executor
         if isinstance(executor, trio_asyncio.TrioExecutor):
             executor = None
-        return self._threads.submit(self, executor, function, args)
+        result = self._threads.submit(self, executor, function, args)
+        return result if executor else self.lag.thread(result)  # the user's may promise an order
 
     def set_default_executor(self, executor: Executor) -> None:
         self._executor = executor
@@ -190,14 +171,3 @@ class Loop(trio_asyncio.TrioEventLoop):  # type: ignore[misc]
     def close(self) -> None:
         if not self._halted:
             self.stop()
-
-    def _make_self_pipe(self) -> None:
-        """Trio does the waking."""
-
-    def _close_self_pipe(self) -> None:
-        pass
-
-
-def running_loop() -> Any:
-    """The loop whose callback is running. trio-asyncio's version answers for whole Trio tasks."""
-    return trio_asyncio._loop._orig_run_get()

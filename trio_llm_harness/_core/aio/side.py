@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import trio
 
-from ..sites import user_caller, where
 from .generators import finalising
 from .loop import Loop
 
@@ -22,7 +21,7 @@ class AsyncioSide:
         self._loop = loop
 
     def checkpoint(self) -> Awaitable[None]:
-        return asyncio.sleep(0)
+        return self._loop.lag.io()
 
     async def run(self, trio_fn: Callable[[], Awaitable[T]]) -> T:
         """Unlike `trio_as_future`, it never loses a cancellation that races with the result."""
@@ -59,27 +58,6 @@ class AsyncioSide:
 
     def in_garbage_collection(self) -> bool:
         return finalising.get()
-
-
-class LaggingSide(AsyncioSide):
-    """For a sampled task order. asyncio promises its own order, but not how long I/O takes.
-
-    So each checkpoint ends from a Trio task of its own, which the explorer can hold back.
-    """
-
-    def __init__(self, loop: Loop, nursery: trio.Nursery) -> None:
-        super().__init__(loop)
-        self._nursery = nursery
-
-    async def checkpoint(self) -> None:
-        arrived: asyncio.Future[None] = self._loop.create_future()
-
-        async def arrive() -> None:
-            if not arrived.done():
-                arrived.set_result(None)
-
-        self._nursery.start_soon(arrive, name=f"the asyncio loop's I/O at {where(user_caller())}")
-        await arrived
 
 
 async def _outlast(future: asyncio.Future[Any]) -> asyncio.CancelledError | None:

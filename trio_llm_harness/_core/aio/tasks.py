@@ -39,6 +39,9 @@ COLLECTOR = Origin(None, None, False)
 inherited: ContextVar[Origin | None] = ContextVar("inherited", default=None)
 """The origin for tasks that no task creates: those of a plain callback, or of a thread."""
 
+follows_job: ContextVar[bool] = ContextVar("follows_job")
+"""Set in the Trio task of an asyncio job."""
+
 
 def origin_here(parent: Origin | None) -> Origin:
     """The origin of a task that the caller is creating."""
@@ -51,13 +54,13 @@ def origin_here(parent: Origin | None) -> Origin:
             return COLLECTOR
         if not is_library(frame.f_code.co_filename):
             return Origin(job, (frame.f_code.co_filename, frame.f_lineno), by_user)
-        by_user = by_user and _package(frame) in _SPAWNERS
+        by_user = by_user and package_of(frame) in _SPAWNERS
     return Origin(job, site, False)
 
 
 def waiting_site(task: Task) -> Site | None:
     """The user's innermost line in a suspended task, or else a library's."""
-    return innermost_site(frame for frame in reversed([*_frames(task)]) if _package(frame) != "asyncio")
+    return innermost_site(frame for frame in reversed([*frames_of(task)]) if package_of(frame) != "asyncio")
 
 
 def name_of(task: Task) -> str:
@@ -69,8 +72,8 @@ def name_of(task: Task) -> str:
 def is_users(task: Task, origin: Origin) -> bool:
     """Whether a task is more than a framework's own worker: it is the user's, or does the user's work."""
     return origin.by_user or any(
-        not is_library(frame.f_code.co_filename) or _package(frame) == "trio_llm_harness"
-        for frame in _frames(task)
+        not is_library(frame.f_code.co_filename) or package_of(frame) == "trio_llm_harness"
+        for frame in frames_of(task)
     )
 
 
@@ -93,8 +96,8 @@ def undo_trio_wait(task: Task) -> HarnessError | None:
 
     asyncio raises a `RuntimeError` there next, which names no line and which a framework may swallow.
     """
-    frames = [*_frames(task)][-3:]
-    if not frames or _package(frames[-1]) != "trio":
+    frames = [*frames_of(task)][-3:]
+    if not frames or package_of(frames[-1]) != "trio":
         return None
     error = HarnessError(
         f"an asyncio task awaited Trio code, at {quote(waiting_site(task))}\n"
@@ -111,7 +114,7 @@ def undo_trio_wait(task: Task) -> HarnessError | None:
     return error
 
 
-def _frames(task: Task) -> Iterator[FrameType]:
+def frames_of(task: Task) -> Iterator[FrameType]:
     """From the outside in. `Task.get_stack` gives only the outermost."""
     link: Any = task.get_coro()
     while link is not None:
@@ -129,6 +132,6 @@ def _frames(task: Task) -> Iterator[FrameType]:
             link = next(iter(gc.get_referents(link)), None) if wraps else None
 
 
-def _package(frame: FrameType) -> str:
+def package_of(frame: FrameType) -> str:
     module: str = frame.f_globals.get("__name__", "")
     return module.partition(".")[0]

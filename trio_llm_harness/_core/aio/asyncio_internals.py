@@ -1,0 +1,78 @@
+"""Every private name of asyncio, and of anyio's backend for it, that the library relies on."""
+
+import asyncio
+import platform
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from operator import attrgetter
+from typing import Any
+
+from ..patches import Patches
+
+__tracebackhide__ = True
+
+try:
+    set_running_loop, run_handle, ENDS_SLEEP, *_ = attrgetter(
+        "_set_running_loop",
+        "Handle._run",
+        "futures._set_result_unless_cancelled",
+        "Handle._callback",
+        "Task._fut_waiter",
+        "Task._log_destroy_pending",
+        "Task._log_traceback",
+    )(asyncio)
+except AttributeError as error:
+    raise RuntimeError(
+        f"trio_llm_harness does not work with the asyncio of Python {platform.python_version()}, which lacks "
+        f"the private name {error.name!r}. Upgrade trio_llm_harness, or use an older Python."
+    ) from None
+
+_STEPS = ("task_wakeup", "__step", "__wakeup", None)  # the C task's step has no name
+
+
+def stepped_task(handle: Any) -> asyncio.Task[Any] | None:
+    """The task that a callback resumes, if it resumes one."""
+    task = getattr(handle._callback, "__self__", None)
+    if isinstance(task, asyncio.Task) and getattr(handle._callback, "__name__", None) in _STEPS:
+        return task
+    return None
+
+
+def is_unretrieved(task: Any) -> bool:
+    """Whether a task has failed and nobody has looked at its exception."""
+    return bool(task._log_traceback)
+
+
+def awaits_no_future(task: Any) -> bool:
+    """Whether a suspended task has yielded something else: `sleep(0)` does, and so does Trio."""
+    return task._fut_waiter is None
+
+
+def forget(task: Any) -> None:
+    """Keep asyncio from logging that a task was destroyed while pending."""
+    task._log_destroy_pending = False
+
+
+def zero_sleep_patch(wrap: Callable[[Callable[[], Awaitable[None]]], object]) -> Patches:
+    """Wraps what `asyncio.sleep(0)` awaits. That reaches modules that have imported `sleep` already."""
+    return Patches({"asyncio.tasks": {"__sleep0": wrap}})
+
+
+@contextmanager
+def wrapping_anyio_threads(wrap: Callable[[Callable[..., Any]], Callable[..., Any]]) -> Iterator[None]:
+    """Pass each function that anyio sends to a thread through `wrap`.
+
+    An anyio with no shared pool starts threads for each loop, and the clock waits for those by itself.
+    """
+    try:
+        pool = import_module("anyio._backends._asyncio")._threadpool
+    except (ImportError, AttributeError):
+        yield
+        return
+    submit = pool.submit
+    pool.submit = lambda context, function, *rest: submit(context, wrap(function), *rest)
+    try:
+        yield
+    finally:
+        vars(pool).pop("submit", None)

@@ -1,0 +1,140 @@
+"""Importing trio-asyncio, and every private name of it that the library relies on."""
+
+import asyncio
+import sys
+import warnings
+from collections.abc import Awaitable, Callable
+from operator import attrgetter
+from typing import Any
+
+import trio
+
+from ..._data.extras import need
+
+__tracebackhide__ = True
+
+_LOOP_NAMES = (
+    "_cancel_fds",
+    "_check_closed",
+    "_close_self_pipe",
+    "_handle_sig",
+    "_io_task",
+    "_make_self_pipe",
+    "_nursery",
+    "_queue_handle",
+    "_timer_handle_cancelled",
+    "_token",
+)
+_NAMES = (
+    *(f"TrioEventLoop.{name}" for name in _LOOP_NAMES),
+    "_handles.AsyncHandle._context",
+    "_handles.AsyncHandle._run",
+    "_handles.ScopedHandle._raise",
+    "_handles.ScopedHandle._scope",
+    "_loop._faked_policy",
+    "_loop._orig_run_get",
+    "_loop._original_policy",
+)
+
+
+class _ChosenPolicy:
+    """The policy for code outside Trio: the one it chose, or else the one from before the import."""
+
+    def __init__(self, default: object) -> None:
+        self._default = self._chosen = default
+
+    @property
+    def policy(self) -> object:
+        return self._chosen
+
+    @policy.setter
+    def policy(self, policy: object) -> None:
+        self._chosen = policy or self._default
+
+
+def _import_trio_asyncio() -> Any:
+    """Left alone, the import would put every later `asyncio.run` of the process on a Trio loop."""
+    imported_by_user = "trio_asyncio" in sys.modules
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        library = need("trio_asyncio", "asyncio")
+    try:
+        attrgetter(*_NAMES)(library)
+    except AttributeError as error:
+        raise RuntimeError(
+            f"trio_llm_harness does not work with trio-asyncio {library.__version__}, which lacks the "
+            f"private name {error.name!r}. Upgrade trio_llm_harness, or install an older trio-asyncio."
+        ) from None
+    if not imported_by_user:
+        library._loop._faked_policy = _ChosenPolicy(library._loop._original_policy)
+    return library
+
+
+trio_asyncio = _import_trio_asyncio()
+
+running_loop: Callable[[], Any] = trio_asyncio._loop._orig_run_get
+"""The loop whose callback is running. trio-asyncio's version answers for whole Trio tasks."""
+
+
+class BaseLoop(trio_asyncio.TrioEventLoop):  # type: ignore[misc,name-defined]
+    """trio-asyncio's loop without its scheduler, which a subclass supplies."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.token = self._token = trio.lowlevel.current_trio_token()
+
+    def enqueue(self, handle: asyncio.Handle) -> None:
+        """A callback or a timer has been scheduled."""
+        raise NotImplementedError
+
+    def timer_cancelled(self) -> None:
+        raise NotImplementedError
+
+    def use_nursery(self, helpers: trio.Nursery) -> None:
+        """Say where the Trio tasks that serve the loop are to run."""
+        self._nursery = helpers
+
+    def start_helper(self, trio_fn: Callable[[], Awaitable[None]], name: str | None = None) -> None:
+        self._nursery.start_soon(trio_fn, name=name)
+
+    def start_if_trio(self, handle: Any) -> bool:
+        """Start a handle that `trio_as_aio` has made. Any other is left to the caller."""
+        if is_trio := isinstance(handle, trio_asyncio._handles.AsyncHandle):
+            handle._context.run(self.start_helper, handle._run)
+        return is_trio
+
+    def check_open(self) -> None:
+        self._check_closed()
+
+    def dispose(self) -> None:
+        self._cancel_fds()
+        self._default_executor = None
+        super().close()
+
+    def _queue_handle(self, handle: asyncio.Handle) -> asyncio.Handle:
+        self._check_closed()
+        self.enqueue(handle)
+        return handle
+
+    def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
+        self.timer_cancelled()
+
+    def _handle_sig(self, number: int, frame: object) -> None:
+        self.call_soon_threadsafe(self._signal_handlers[number]._run)
+
+    async def _io_task(self, fd: Any, handle: Any, wait_ready: Callable[[Any], Awaitable[None]]) -> None:
+        with handle._scope:
+            while not handle.cancelled():
+                try:
+                    await wait_ready(fd)
+                except (OSError, trio.ClosedResourceError) as error:
+                    if not handle.cancelled():
+                        handle._raise(error)
+                    return
+                self._queue_handle(handle)
+                await self.synchronize()
+
+    def _make_self_pipe(self) -> None:
+        """Trio does the waking."""
+
+    def _close_self_pipe(self) -> None:
+        pass
