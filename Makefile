@@ -11,6 +11,9 @@ install = $(UV) venv --quiet --allow-existing --python $(VENV)/uv/bin/python $(1
 	$(UV) pip install --quiet --python $(1)/bin/python $(2)
 PINNED := --constraint requirements.lock
 
+# Without cached bytecode, each test that starts a process would compile the SDKs afresh.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: test test-oldest lint demo bench docs lock
 
 test: $(VENV)/.all tests/reach/node/node_modules

@@ -1,5 +1,6 @@
 """What other threads are doing, as their stacks show it."""
 
+import gc
 import sys
 import threading
 from types import FrameType
@@ -18,6 +19,8 @@ _POOL_PLUMBING = ("concurrent.futures.", "anyio._backends.")
 SLEEP_LIKE = 2.0
 """A wait with a timeout of up to this many seconds is taken for a sleep, which ends by itself."""
 
+_collector_lock = threading.RLock()
+
 
 def module(frame: FrameType) -> str:
     name: str = frame.f_globals.get("__name__", "")
@@ -32,10 +35,22 @@ def stack(frame: FrameType | None) -> Stack:
     return frames
 
 
+def current_frames() -> dict[int, FrameType]:
+    """`sys._current_frames`. On Python 3.11 it deadlocks if a collection in it frees a `threading.local`."""
+    with _collector_lock:
+        enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return sys._current_frames()
+        finally:
+            if enabled:
+                gc.enable()
+
+
 def stacks() -> dict[int, Stack]:
     """Those of all threads but this one."""
     me = threading.get_ident()
-    return {ident: stack(frame) for ident, frame in sys._current_frames().items() if ident != me}
+    return {ident: stack(frame) for ident, frame in current_frames().items() if ident != me}
 
 
 def site(frame: FrameType) -> Site | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import gc
-import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
@@ -163,7 +162,7 @@ class Bridge:
         """Give up if Trio's thread is itself blocked, as in `thread.join()` or `future.result()`."""
         last, looks = None, 0
         while not (done.wait(_LOOK_EVERY) or self.world.closed):
-            frame = sys._current_frames().get(self._trio_thread)
+            frame = threads.current_frames().get(self._trio_thread)
             blocked = frame if frame and frame.f_globals is vars(threading) else None
             last, looks = blocked, looks + 1 if blocked is last else 0
             if blocked and (looks >= _LOOKS_TO_DEADLOCK or blocked is self._deadlocked_at):

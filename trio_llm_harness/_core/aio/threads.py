@@ -6,7 +6,6 @@ the same step of every run. The loop goes on without a thread that waits for som
 """
 
 import asyncio
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -49,7 +48,7 @@ class _Work:
         self.called_back = self.returned = False
 
     def state(self) -> _State:
-        stack = threads.stack(sys._current_frames().get(self.ident))
+        stack = threads.stack(threads.current_frames().get(self.ident))
         if threads.calls_trio(stack):
             return _State.AWAITS_TRIO
         if not stack or stack[0].f_code is not threading.Condition.wait.__code__:
