@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from trio_llm_harness import Misuse, WaitTimeout, reply
+from trio_llm_harness import Misuse, Stalled, WaitTimeout, reply
 
 
 async def test_holds_until_the_block_ends(harness, llm):
@@ -101,3 +101,21 @@ async def test_a_gate_pauses_a_stream_once_the_reader_has_what_came_before(harne
         call.release()
     await job.result()
     assert seen == ["a", "b", "c"]
+
+
+async def test_a_free_gate_tells_the_timeline_of_each_caller(harness):
+    gate = harness.gate()
+    cancelled, _ = harness.start(gate.hold), harness.start(gate.hold)
+    await gate.started(count=2)
+    await cancelled.interrupt()
+    gate.release()
+    kinds = [entry.kind for entry in harness.timeline if entry.lane == gate.label]
+    assert kinds == ["held", "held", "abandoned", "released"]
+    with trio.testing.assert_checkpoints():
+        await gate.hold()
+
+
+async def test_a_stall_names_a_caller_held_at_a_free_gate(harness):
+    with harness.expect(Stalled) as caught:
+        await harness.gate().hold()
+    assert "a caller of hold() is held at gate 1" in str(caught.error)

@@ -149,6 +149,34 @@ async def test_spinning_while_a_thread_works_is_no_stall(harness):
     assert await job.result()
 
 
+def test_spinning_beside_a_thread_that_never_ends_is_a_stall():
+    release = threading.Event()
+
+    async def test(harness):
+        harness.limits.idle_steps, harness.limits.real_seconds = 50, 0.01
+        harness.start(trio.to_thread.run_sync, release.wait, abandon_on_cancel=True)
+        await spin()
+
+    with pytest.raises(Stalled, match="polls or spins"):
+        run(test)
+    release.set()
+
+
+async def test_short_sleeps_add_up_to_the_limit_on_virtual_time(harness):
+    harness.limits.virtual_seconds = 10
+    with harness.expect(Stalled) as caught:
+        while True:
+            await trio.sleep(1)
+    assert "limits.virtual_seconds" in str(caught.error)
+    assert harness.now == 10
+
+
+async def test_a_plain_deadlock_gets_no_advice_on_timers(harness):
+    with harness.expect(Stalled) as caught:
+        await trio.sleep_forever()
+    assert "A timer is due" not in str(caught.error)
+
+
 async def test_a_request_is_progress(harness, llm):
     harness.limits.idle_steps = 50
     llm.always(errors.ServerError())
@@ -279,7 +307,8 @@ async def test_delivered_content_is_progress(harness, llm):
         assert len([event async for event in stream]) == 505
 
 
-async def test_a_wait_raises_the_job_failure_that_stalls_it(harness, llm):
+@pytest.mark.parametrize("within", [None, 5])
+async def test_a_wait_raises_the_job_failure_that_stalls_it(harness, llm, within):
     async def crash():
         raise KeyError("boom")
 
@@ -287,7 +316,7 @@ async def test_a_wait_raises_the_job_failure_that_stalls_it(harness, llm):
     await harness.settle()
     await harness.advance(1)
     with pytest.raises(KeyError):
-        await llm.wait(1)
+        await llm.wait(1, within=within)
 
 
 @pytest.mark.parametrize("within", [0, 4.999])
@@ -321,6 +350,21 @@ def test_open_harness_finds_a_deadlock_under_a_still_clock():
 
     with pytest.raises(Stalled, match=r"await trio.Event\(\).wait\(\)"):
         trio.run(main, clock=MockClock())
+
+
+def test_open_harness_ends_a_run_whose_task_swallows_everything():
+    async def main():
+        async with open_harness() as harness:
+            with harness.patch_time():
+                while True:
+                    with contextlib.suppress(BaseException):
+                        await trio.sleep_forever()
+
+    real = time.time
+    with pytest.raises(trio.TrioInternalError) as caught:
+        trio.run(main, clock=MockClock(autojump_threshold=0))
+    assert isinstance(caught.value.__cause__, Stalled)
+    assert time.time is real
 
 
 def test_cancelling_the_harness_nursery_is_no_pass():

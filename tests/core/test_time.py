@@ -8,7 +8,7 @@ import tenacity
 import trio
 from trio.testing import MockClock, assert_checkpoints, wait_all_tasks_blocked
 
-from trio_llm_harness import Misuse, errors, open_harness, run, sdk
+from trio_llm_harness import Misuse, Stalled, errors, open_harness, reply, run, sdk
 
 STARTS = [
     0,
@@ -175,6 +175,54 @@ def test_a_worker_that_is_older_than_the_test_is_waited_for():
 
     assert run(test) == 0
     worker.join()
+
+
+@pytest.mark.parametrize("options", [{"rate": 1e6}, {"autojump_threshold": 0.001}])
+def test_a_clock_that_runs_or_jumps_late_still_fires_timers(options):
+    async def main():
+        async with open_harness() as harness:
+            await trio.sleep(1000)
+            assert harness.now >= 1000
+            with harness.expect(Stalled):
+                await trio.sleep_forever()
+
+    trio.run(main, clock=MockClock(**options))
+
+
+def test_a_clocks_threshold_is_waited_out_except_by_the_harnesss_own_waits():
+    class Polls(trio.abc.Instrument):
+        def before_io_wait(self, timeout):
+            timeouts.append(timeout)
+            if timeout > 100:
+                clock.jump(1)
+                trio.lowlevel.current_trio_token().run_sync_soon(int)
+
+    async def main():
+        async with open_harness() as harness:
+            job = harness.start(trio.sleep, 1)
+            await harness.until(lambda: job.done)
+            assert max(timeouts) < 100
+            await trio.sleep(1)
+            assert max(timeouts) == 500
+
+    clock, timeouts = MockClock(autojump_threshold=500), []
+    trio.run(main, clock=clock, instruments=[Polls()])
+
+
+async def test_a_wait_of_the_harness_moves_a_clock_that_does_not_jump(harness, llm, mock_clock):
+    llm.push(reply.text("ok").paced(first=5))
+    job = harness.start(llm.client.generate, "hi")
+    await harness.until(lambda: job.done)
+    assert harness.now == 5
+
+
+async def test_until_stops_trying_its_predicate_when_it_is_cancelled(harness):
+    tries = []
+    with trio.move_on_after(1):
+        await harness.until(lambda: tries.append(1))
+    tries.clear()
+    await harness.advance(1)
+    assert not tries
 
 
 def test_open_harness_asks_for_a_mock_clock():

@@ -121,6 +121,48 @@ async def test_settle_waits_for_a_worker(harness):
     assert job.done
 
 
+@pytest.fixture
+async def busy_process():
+    """One that never ends, and is never dormant."""
+    process = await trio.lowlevel.open_process([sys.executable, "-S", "-c", "import time; time.sleep(1e4)"])
+    yield process
+    process.kill()
+    await process.wait()
+
+
+async def test_settle_does_not_wait_for_a_subprocess(harness, polls, busy_process):
+    harness.start(busy_process.wait)
+    await harness.settle()
+    assert len(polls) < FEW
+
+
+@pytest.mark.parametrize("verb", ["advance", "within=0", "within=1"])
+async def test_a_subprocess_is_waited_for_before_time_passes_or_a_wait_expires(harness, verb):
+    job = harness.start(trio.run_process, NAP)
+    if verb == "advance":
+        await harness.advance(1)
+    else:
+        await harness.until(lambda: job.done, within=int(verb[-1]))
+    assert job.done
+
+
+async def test_outside_work_that_never_stops_is_a_stall_unless_there_is_progress(harness, llm, monkeypatch):
+    async def held_for(polls):
+        left = iter(range(polls, 0, -1))
+        monkeypatch.setattr(harness._world.watch.outside, "holds", lambda *args, **kwargs: next(left, 0))
+        await trio.sleep(1)
+
+    harness.limits.real_seconds = 0.01  # which makes 25 polls in all
+    llm.always("ok")
+    for _ in range(3):
+        await held_for(20)
+        await llm.client.generate("hi")
+    await held_for(20)
+    with harness.expect(Stalled) as caught:
+        await held_for(20)
+    assert "held the clock for over 0.05 real seconds" in str(caught.error)
+
+
 async def test_until_sees_what_a_thread_did(harness):
     results = []
     threading.Thread(target=lambda: results.append(work())).start()

@@ -118,7 +118,7 @@ class Session:
         while True:
             # Polling is not spinning, so the count of steps starts afresh as time passes.
             stretch = min(max(10, spent / 4), seconds - spent)
-            self.world.watch.idle_steps = 0
+            self.world.watch.progress()
             waiter = Waiter(lambda: bool(condition()) or None, lambda: "for the agent", blames_jobs=False)
             try:
                 return await self.world.watch.wait(waiter, None, stretch)

@@ -114,7 +114,7 @@ class Stream:
             await self._fill()
         event = self._ready.popleft()
         self._delivered.append(event)
-        self._watch.idle_steps = 0
+        self._watch.progress()
         return event
 
     async def _fill(self) -> None:

@@ -158,7 +158,7 @@ class Job(Generic[T]):
                 self._cancelled = True
                 self._result = outcome.Error(JobCancelled(f"{self.label} was cancelled, so it has no result"))
             del self._world.running[self]
-            self._world.watch.idle_steps = 0
+            self._world.watch.progress()
             self._world.timeline._add(self, self._ending())
             notify(self._room)
 

@@ -132,7 +132,7 @@ class FakeLLM(Endpoint[Call]):
         try:
             if world.requests > world.limits.requests:
                 raise self._runaway(call)
-            world.watch.idle_steps = 0
+            world.watch.progress()
             if self._transform is not None:
                 call._request = self._transformed(call, self._transform)
             if violation is not None:

@@ -6,7 +6,7 @@ So there is no watchdog task and no deadline that the code under test could see.
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import Any, Protocol, TypeVar
 
@@ -57,7 +57,7 @@ class Watch:
         self.idle_steps = 0
         self._steps_before_advance = 0
         self._spent = 0.0
-        self._aborts = self._steps_at_hold = 0
+        self._aborts = 0
         self._held = 0.0
         self._thread_excuse: float | None = None
         self.waiters: Room = {}
@@ -75,12 +75,11 @@ class Watch:
         if (result := waiter.check()) is not None:
             await trio.lowlevel.cancel_shielded_checkpoint()
             return result
-        rooms = (self.waiters,) if within is None else (self.waiters, self._timed)
         if room is not None:
-            return await waiter.park(room, *rooms)
+            return await self._park(waiter, room)
         trio.lowlevel.add_instrument(instrument := EveryStep(waiter))
         try:
-            return await waiter.park(self._polled, *rooms)
+            return await self._park(waiter, self._polled)
         finally:
             trio.lowlevel.remove_instrument(instrument)
 
@@ -88,7 +87,17 @@ class Watch:
         waiter: Waiter[Any] = Waiter(lambda: None, lambda: "for the other tasks to settle", blames_jobs=False)
         waiter.deadline = self._clock.target(seconds) if seconds else self._clock.read()
         self._steps_before_advance = self.idle_steps
-        await waiter.park(self.waiters, self._timed)
+        await self._park(waiter)
+
+    def _park(self, waiter: Waiter[T], *rooms: Room) -> Awaitable[T]:
+        if self.loop.patience > POLL:  # left from a wait for the clock's own threshold
+            self.loop.patience = 0
+        timed = (self._timed,) if waiter.deadline < math.inf else ()
+        return waiter.park(*rooms, self.waiters, *timed)
+
+    def progress(self) -> None:
+        """A request came, content was delivered or a job ended, so the test is not stuck."""
+        self.idle_steps, self._held, self._thread_excuse = 0, 0.0, None
 
     def on_batch(self, batch: list[Task]) -> None:
         if len(batch) > 1:
@@ -107,20 +116,18 @@ class Watch:
             return
         now, timer = self._clock.read(), self.loop.next_timer()
         first = min(self._timed, key=lambda waiter: waiter.deadline, default=None)
-        fires = first is None or timer <= first.deadline + tolerance(first.deadline)
-        target = max(now, timer if first is None or fires else first.deadline)
-        by_itself = first is None and not any(waiter.passes_time for waiter in self.waiters)
-        threshold = self._clock.mock.autojump_threshold if by_itself and target < math.inf else 0
-        if threshold == math.inf and not self._clock.mock.rate:
+        expiring = first if first and timer > first.deadline + tolerance(first.deadline) else None
+        target = max(now, expiring.deadline if expiring else timer)
+        threshold = self._threshold() if target < math.inf else 0
+        if threshold == math.inf and not self._clock.mock.rate:  # that timer will never fire
             target, threshold = math.inf, 0
 
-        settling = first is not None and first.within is None and target == now
         advancing = first is not None and first.within is None
-        if self.outside.holds(now, target, threads_only=settling, advancing=advancing):
+        if self.outside.holds(now, target, threads_only=advancing and target == now, advancing=advancing):
             self._hold()
         elif self._polled and notify(self._polled):  # a thread may have done its work and ended meanwhile
             self.loop.patience = 0
-        elif self.loop.patience < min(threshold, 1e6) or threshold == math.inf:
+        elif self.loop.patience < threshold:  # be called again once the loop has been idle that long
             self.loop.patience = POLL if threshold == math.inf else threshold
         else:
             self.loop.patience = 0
@@ -128,16 +135,20 @@ class Watch:
                 self._on_deadlock(timer - now)
             elif target > now:
                 self._move(now, target)
-            elif first is not None and not fires:
-                self._expire(first)
+            elif expiring:
+                self._expire(expiring)
+
+    def _threshold(self) -> float:
+        """How long to be idle before a jump. The harness's own waits pass time whatever the clock says."""
+        return (
+            0 if any(waiter.passes_time for waiter in self.waiters) else self._clock.mock.autojump_threshold
+        )
 
     def _hold(self) -> None:
         """Wait for outside work. A helper that only chatters, such as a server's log, gets a limit too."""
         self.loop.patience = POLL
-        self._held = 0 if self.idle_steps < self._steps_at_hold else self._held + POLL
-        self._steps_at_hold = self.idle_steps
+        self._held += POLL
         if self._held > (most := _CHATTER * self._limits.real_seconds) and not debugging():
-            self._held = 0
             self.stall(
                 f"threads, subprocesses or sockets held the clock for over {most:g} real seconds, with no "
                 "request, no delivered content and no job ending",
@@ -203,7 +214,8 @@ class Watch:
 
     def stall(self, reason: str, advice: str = "") -> None:
         """Fail the test where it waits. If that has been tried, unwind every task."""
-        self.idle_steps, self._spent, self._thread_excuse = 0, 0.0, None
+        self.progress()
+        self._spent = 0.0
         if (reported := self._ledger.stall) is not None:
             self._abort(reported)
             return

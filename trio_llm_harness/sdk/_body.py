@@ -82,7 +82,7 @@ class Body:
                     chunk = self._encode(event := ready.popleft())
                     call._delivered.append(event)
                     if chunk:
-                        self._watch.idle_steps = 0
+                        self._watch.progress()
                         return chunk
                 if self._last is not None or player.ended:
                     reply = player.reply
@@ -141,7 +141,7 @@ class SplitBody(Body):
         held = self._held
         if len(held) >= self._size or (held and not self._player.ready):
             await self._side.checkpoint()
-            self._watch.idle_steps = 0
+            self._watch.progress()
         else:
             chunk = await super().read()
             held += chunk
