@@ -1,6 +1,7 @@
 """For every rule on every wire: a request that is refused, and its nearest neighbour that is not."""
 
 from base64 import b64encode
+from contextlib import nullcontext
 from importlib import import_module
 
 import pytest
@@ -17,7 +18,7 @@ from trio_llm_harness import (
 )
 from trio_llm_harness._data.rules.catalog import ADVICE
 
-from .drivers import PATHS, http_client
+from .drivers import DRIVERS, PATHS, http_client
 
 HI = {"role": "user", "content": "hi"}
 
@@ -52,6 +53,7 @@ def chat_cases():
     yield "duplicate-tool-result", [HI, calls("a"), tool("a"), tool("a")], loop
     yield "null-content", [HI, {"role": "assistant"}, HI], [HI, {"role": "assistant", "content": ""}, HI]
     yield "empty-messages", [], [HI]
+    yield "missing-model?", {"model": None, "messages": [HI]}, {"model": "m", "messages": [HI]}
     yield "tool-name-pattern", offer("a.b"), offer("a-b_1")
     yield "tool-name-pattern", [HI, calls("a", name="f\n"), tool("a")], loop
     yield (
@@ -108,6 +110,7 @@ def responses_cases():
     )
     yield "unstored-response", after("resp_2", HI), after("resp_x", HI)
     yield "tool-name-pattern", offer("a b"), offer("a")
+    yield "missing-model?", {"input": "hi"}, {"prompt": {"id": "pmpt_1"}}
     yield "strict-schema", nested("x"), nested("x", "y")
     yield "duplicate-item-id?", [HI | {"id": "m"}, HI | {"id": "m"}], [HI, HI]
 
@@ -164,6 +167,9 @@ def anthropic_cases():
     )
     forced = {"tool_choice": {"type": "any"}}
     yield "thinking-forced-tool", thinks(HI, **forced), thinks(HI, type="adaptive", **forced)
+    yield "empty-messages?", {"system": "Be brief.", "messages": []}, [HI]
+    yield "missing-model?", {"model": "", "messages": [HI]}, {"model": "m", "messages": [HI]}
+    yield "missing-max-tokens?", [HI], {"max_tokens": 1, "messages": [HI]}
     yield "tool-name-pattern", offer("x" * 129), offer("x" * 128)
 
 
@@ -189,6 +195,7 @@ def gemini_cases():
     yield "missing-thought-signature", [hi, asks, answers, bare, answers], [hi, bare, answers, hi, *loop]
     yield "invalid-thought-signature?", [hi, signed("AAAA"), answers], [hi, signed("-_-_"), answers, *loop]
     yield "empty-parts", [hi, content("model"), hi], [hi, content("model", {"text": ""}), hi]
+    yield "empty-messages?", [], {"cachedContent": "c", "contents": []}
     yield "part-without-data?", [content("user", {})], [hi]
     yield (
         "invalid-role",
@@ -204,7 +211,7 @@ WIRES = {
     "anthropic": ("anthropic", "messages", anthropic_cases),
     "gemini": ("gemini", "contents", gemini_cases),
 }
-# A name that ends in "?" is unsure.
+# A name that ends in "?" is off by default, at least on a compatible host.
 CASES = [pytest.param(wire, *case, id=f"{wire}-{case[0]}") for wire in WIRES for case in WIRES[wire][2]()]
 
 
@@ -236,11 +243,37 @@ async def test_rule(harness, llm, wire, name, refused, accepted):
     assert (await post(llm, wire, refused)).status_code == 200
 
 
+@pytest.mark.parametrize("wire", list(WIRES)[:3])
+async def test_the_vendors_own_client_must_name_a_model(harness, llm, wire):
+    driver = DRIVERS[wire](llm)
+    with harness.expect(RequestRefused), pytest.raises(driver.api_error, match="model") as caught:
+        await driver.ask(model=None)
+    assert driver.status(caught.value) == 400
+
+
+@pytest.mark.parametrize(
+    ("url", "refused"),
+    [
+        ("https://api.openai.com/v1/chat/completions", True),
+        ("https://api.anthropic.com/v1/messages", True),
+        ("https://api.anthropic.com/v1/chat/completions", False),
+        ("https://mine.openai.azure.com/openai/deployments/gpt/chat/completions", False),
+        ("http://localhost:8080/v1/chat/completions", False),
+    ],
+)
+async def test_only_the_providers_own_host_needs_a_model(harness, llm, url, refused):
+    llm.always("ok")
+    with harness.expect(RequestRefused) if refused else nullcontext():
+        response = await http_client(llm).post(url, json={"messages": [HI], "max_tokens": 1})
+    assert response.status_code == (400 if refused else 200)
+
+
 def test_every_rule_has_a_case_and_advice():
     everywhere = set()
     for package, _, cases in WIRES.values():
         rules = import_module(f"trio_llm_harness._wire.{package}.rules").RULES
-        assert {case[0] for case in cases()} == {name + "?" * (not rule.sure) for name, rule in rules.items()}
+        names = {name if rule.sure and rule.everywhere else name + "?" for name, rule in rules.items()}
+        assert {case[0] for case in cases()} == names
         everywhere |= rules.keys()
     assert everywhere == ADVICE.keys()
 

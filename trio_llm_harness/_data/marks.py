@@ -5,6 +5,10 @@ from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 from .. import events as ev
 from .common import Value
+from .sources import Known, Manual, Recorded, Source, Streamed, Turn
+from .values import check_count, plural
+
+__tracebackhide__ = True
 
 
 @runtime_checkable
@@ -51,6 +55,40 @@ class Mark(Value, frozen=True):
     action: Action
     after: int | None = None
     index: int | None = None
+
+
+def check_after(source: Source, after: int | None) -> None:
+    if after is not None:
+        check_count("after", after)
+        if not isinstance(source, Streamed | Manual) and after > (most := _deltas(source)):
+            raise ValueError(f"after={after} is past the end: the reply has {plural(most, 'delta')}")
+
+
+def content_end(source: Known, events: list[ev.Event]) -> int:
+    """How many of the source's events come before the place `after=None`."""
+    finished = isinstance(source, Turn) or (isinstance(source, Recorded) and source.finished)
+    return len(events) - 2 if finished else len(events)
+
+
+def joined_marks(turn: Turn, own: tuple[Mark, ...], later: tuple[Mark, ...]) -> tuple[Mark, ...]:
+    """The marks of a turn and of the one joined to it, each still at its place in its own content."""
+    if not own and not later:
+        return ()
+    seam, deltas = content_end(turn, turn.unroll(0)), _deltas(turn)
+    marks = [Mark(m.action, index=seam) if m.after is m.index is None else m for m in own]
+    for mark in later:
+        if mark.index is not None:
+            mark = Mark(mark.action, index=mark.index + seam - 1)
+        elif mark.after is not None:
+            mark = Mark(mark.action, mark.after + deltas) if mark.after else Mark(mark.action, index=seam)
+        marks.append(mark)
+    return tuple(marks)
+
+
+def _deltas(source: Known) -> int:
+    if isinstance(source, Turn):
+        return sum(len(block.chunks) for block in source.blocks)
+    return sum(event.is_delta for event in source.unroll(0))
 
 
 def delta_positions(events: Sequence[ev.Event]) -> list[int]:

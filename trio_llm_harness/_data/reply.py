@@ -9,12 +9,27 @@ from msgspec.structs import replace
 from .. import events as ev
 from ..errors import TransportError
 from .common import Value
-from .marks import Action, Ending, Eof, Fail, Hang, Hold, Holds, Mark, Noise, Sleep, arrange, delta_positions
+from .marks import (
+    Action,
+    Ending,
+    Eof,
+    Fail,
+    Hang,
+    Hold,
+    Holds,
+    Mark,
+    Noise,
+    Sleep,
+    arrange,
+    check_after,
+    content_end,
+    joined_marks,
+)
 from .request import Request
-from .reshape import interleaved, truncated, turn_of
+from .reshape import as_turn, interleaved, joined, truncated
 from .response import describe_events
 from .sources import Http, Known, Listed, Manual, Recorded, Silent, Source, Streamed, TextBlock, Turn
-from .values import check_count, check_function, check_seconds, plural, wrong_type
+from .values import check_count, check_function, check_seconds, wrong_type
 
 __tracebackhide__ = True
 
@@ -103,8 +118,6 @@ class Reply(Value, frozen=True):
 
         The stream is well formed and finishes with `"length"`, even in the middle of a tool's JSON.
         """
-        if after is not None:
-            check_count("after", after)
         return replace(self, source=truncated(self._turn("out_of_tokens"), after))
 
     def interleave_tools(self) -> "Reply":
@@ -155,7 +168,7 @@ class Reply(Value, frozen=True):
     def __add__(self, other: "Reply | str") -> "Reply":
         """Join two turns into one, as separate blocks. Where both set an option, the later wins."""
         other = as_reply(other)
-        left, right = _joinable(self.source), _joinable(other.source)
+        left, right = as_turn(self.source), as_turn(other.source)
         if not isinstance(left, Turn) or not isinstance(right, Turn):
             raise TypeError(
                 f"only text, reasoning, json, tool calls and stop can be joined with +, not {self} and "
@@ -163,17 +176,10 @@ class Reply(Value, frozen=True):
             )
         if self.ending is not None:
             raise ValueError(f"nothing can follow {self}: join first, as in (a + b).then_fail(...)")
-        turn = Turn(
-            left.blocks + right.blocks,
-            right.usage or left.usage,
-            right.finish or left.finish,
-            right.metadata or left.metadata,
-            right.interleaved or left.interleaved,
-        )
         return replace(
             other,
-            source=turn,
-            marks=self._joined_marks(left, other.marks),
+            source=joined(left, right),
+            marks=joined_marks(left, self.marks, other.marks),
             first=other.first or self.first,
             each=other.each or self.each,
             breaks=other.breaks or self.breaks,
@@ -217,7 +223,7 @@ class Reply(Value, frozen=True):
         return reply._mark(ending, after)
 
     def _turn(self, modifier: str) -> Turn:
-        if not isinstance(turn := _joinable(self.source), Turn):
+        if not isinstance(turn := as_turn(self.source), Turn):
             raise ValueError(f"{modifier} needs a whole turn of text, reasoning or tool calls, not {self}")
         if self.marks:
             raise ValueError(f"{modifier} moves the deltas, so write it before any modifier with after=")
@@ -250,28 +256,11 @@ class Reply(Value, frozen=True):
         return reply._mark(Sleep(seconds - pings * every), after)
 
     def _mark(self, action: Action, after: int | None) -> "Reply":
-        if after is not None:
-            check_count("after", after)
-            if not isinstance(self.source, Streamed | Manual) and after > (most := _deltas(self.source)):
-                raise ValueError(f"after={after} is past the end: the reply has {plural(most, 'delta')}")
+        check_after(self.source, after)
         cut = next((mark.after for mark in self.marks if isinstance(mark.action, Ending)), None)
         if cut is not None and (after is None or after > cut):
             raise ValueError(f"after={after} would never be reached: the reply ends at after={cut}")
         return replace(self, marks=(*self.marks, Mark(action, after)))
-
-    def _joined_marks(self, turn: Turn, later: tuple[Mark, ...]) -> tuple[Mark, ...]:
-        """The marks of both sides of a `+`, each still at its place in its own content."""
-        if not self.marks and not later:
-            return ()
-        seam, deltas = content_end(turn, turn.unroll(0)), _deltas(turn)
-        marks = [Mark(m.action, index=seam) if m.after is m.index is None else m for m in self.marks]
-        for mark in later:
-            if mark.index is not None:
-                mark = Mark(mark.action, index=mark.index + seam - 1)
-            elif mark.after is not None:
-                mark = Mark(mark.action, mark.after + deltas) if mark.after else Mark(mark.action, index=seam)
-            marks.append(mark)
-        return tuple(marks)
 
 
 ReplyLike: TypeAlias = Reply | str | BaseException | type[BaseException] | Sequence[ev.Event]
@@ -281,22 +270,6 @@ ReplyFunction: TypeAlias = Callable[[Request], ReplyLike | Awaitable[ReplyLike]]
 def _check_keepalive(keepalive: float | None) -> None:
     if keepalive is not None and check_seconds("keepalive", keepalive) == 0:
         raise ValueError("keepalive must be more than 0 seconds")
-
-
-def _joinable(source: Source) -> Source:
-    return turn_of(source) if isinstance(source, Recorded) and source.finished else source
-
-
-def _deltas(source: Known) -> int:
-    if isinstance(source, Turn):
-        return sum(len(block.chunks) for block in source.blocks)
-    return len(delta_positions(source.unroll(0))) - 1
-
-
-def content_end(source: Known, events: list[ev.Event]) -> int:
-    """How many of the source's events come before the place `after=None`."""
-    finished = isinstance(source, Turn) or (isinstance(source, Recorded) and source.finished)
-    return len(events) - 2 if finished else len(events)
 
 
 def steps_of(reply: Reply, source: Known, serial: int) -> list[list[ev.Event] | Action]:

@@ -6,14 +6,27 @@ from msgspec.structs import replace
 
 from .. import events as ev
 from .common import FinishReason, Result
-from .sources import Block, CallBlock, ReasoningBlock, Recorded, TextBlock, Turn
-from .values import plural
+from .marks import check_after
+from .sources import Block, CallBlock, ReasoningBlock, Recorded, Source, TextBlock, Turn, is_own_call
 
 __tracebackhide__ = True
 
 
-def turn_of(source: Recorded) -> Turn:
-    """A recording that has a finish, as a scripted turn with the same deltas."""
+def joined(left: Turn, right: Turn) -> Turn:
+    """Where both set an option, the later wins."""
+    return Turn(
+        left.blocks + right.blocks,
+        right.usage or left.usage,
+        right.finish or left.finish,
+        right.metadata or left.metadata,
+        right.interleaved or left.interleaved,
+    )
+
+
+def as_turn(source: Source) -> Source:
+    """A recording that has a finish becomes a scripted turn with the same deltas. The rest stay."""
+    if not (isinstance(source, Recorded) and source.finished):
+        return source
     blocks: dict[str, Block] = {}
     chunks: dict[str, list[str]] = {}
     results: dict[str, Result] = {}
@@ -42,7 +55,7 @@ def turn_of(source: Recorded) -> Turn:
 
 def interleaved(turn: Turn) -> Turn:
     """The turn with its calls in flight together. A call in one piece is split, so that there is a mix."""
-    calls = [block for block in turn.blocks if _is_own_call(block)]
+    calls = [block for block in turn.blocks if is_own_call(block)]
     if len(calls) < 2:
         raise ValueError(
             f"interleave_tools needs two tool calls or more, and the reply has {len(calls)}. "
@@ -50,7 +63,7 @@ def interleaved(turn: Turn) -> Turn:
         )
     blocks = [
         replace(block, chunks=_halves(block.chunks))
-        if _is_own_call(block) and len(block.chunks) < 2
+        if is_own_call(block) and len(block.chunks) < 2
         else block
         for block in turn.blocks
     ]
@@ -61,12 +74,11 @@ def truncated(turn: Turn, after: int | None) -> Turn:
     """The turn as the token limit ends it: at the delta `after`, or else in the middle of its last block."""
     if turn.interleaved:
         raise ValueError("write .out_of_tokens() before .interleave_tools()")
+    check_after(turn, after)
     blocks = list(turn.blocks)
     if after is None:
         if blocks:
             blocks[-1] = _shortened(blocks[-1], _first_half(blocks[-1].chunks))
-    elif after > (most := sum(len(block.chunks) for block in blocks)):
-        raise ValueError(f"after={after} is past the end: the reply has {plural(most, 'delta')}")
     else:
         blocks = []
         for block in turn.blocks:
@@ -74,10 +86,6 @@ def truncated(turn: Turn, after: int | None) -> Turn:
                 blocks.append(_shortened(block, block.chunks[:after]))
             after -= len(block.chunks)
     return replace(turn, blocks=tuple(blocks), finish=FinishReason("length"))
-
-
-def _is_own_call(block: Block) -> bool:
-    return type(block) is CallBlock and not block.hosted
 
 
 def _halves(chunks: Sequence[str]) -> tuple[str, str]:

@@ -80,6 +80,11 @@ class CallBlock(Value, frozen=True):
 Block: TypeAlias = TextBlock | ReasoningBlock | CallBlock
 
 
+def is_own_call(block: Block) -> bool:
+    """Whether it is a call that the caller has to answer."""
+    return type(block) is CallBlock and not block.hosted
+
+
 class Turn(Value, frozen=True):
     """Well-formed content between a step start and the two finish events."""
 
@@ -95,7 +100,7 @@ class Turn(Value, frozen=True):
         reason = _STOP
         for index, block in enumerate(self.blocks):
             events += block.unroll(f"{serial}_{index}")
-            if type(block) is CallBlock and not block.hosted:
+            if is_own_call(block):
                 reason = _TOOL_CALLS
         if self.interleaved:
             events = self._interleave(serial)
@@ -114,7 +119,7 @@ class Turn(Value, frozen=True):
         after: list[ev.Event] = []
         for index, block in enumerate(self.blocks):
             events = block.unroll(f"{serial}_{index}")
-            if type(block) is CallBlock and not block.hosted:
+            if is_own_call(block):
                 calls.append(events)
             else:
                 (after if calls else before).extend(events)

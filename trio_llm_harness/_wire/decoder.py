@@ -12,7 +12,7 @@ from .blocks import Block, Kind
 from .reading import Json, arguments
 from .refusals import ErrorStyle
 from .usage import UsageNames, read_usage, usage_of
-from .writing import dumps
+from .writing import as_text
 
 Echoes: TypeAlias = Mapping[str, set[str]]
 """For each signature, the texts that the provider took it back with."""
@@ -137,7 +137,7 @@ class Decoder(ABC):
     def call(self, kind: Kind, id: str, name: str, input: object) -> Block:
         """A call that comes in one piece."""
         block = self.start("whole call", kind, id, name)
-        self.add(block, input if isinstance(input, str) else dumps(input).decode())
+        self.add(block, as_text(input))
         self.close("whole call")
         return block
 
@@ -156,9 +156,8 @@ class Decoder(ABC):
             self.events += ev.StepFinish(*ending), ev.Finish(*ending)
 
     def _reason(self) -> FinishReason:
-        known = {word: reason for reason, word in reversed([*self.finish_words.items()])} | {
-            **self.other_words
-        }
+        known = {word: reason for reason, word in reversed([*self.finish_words.items()])}
+        known.update(self.other_words)
         reason = known.get(self.word, "unknown") if self.word else "stop"
         if reason == "stop" and any(block.kind == "call" for block in self.blocks.values()):
             reason = "tool_calls"

@@ -6,8 +6,8 @@ from typing import Any
 
 from .. import errors
 from .._data.http import HttpResponse
-from .hosted import as_text
 from .reading import Json
+from .writing import as_text
 
 _BY_WORDS: list[tuple[type[errors.LLMError], tuple[int, ...], re.Pattern[str]]] = [
     (kind, statuses, re.compile(words, re.IGNORECASE))

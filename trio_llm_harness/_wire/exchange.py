@@ -9,12 +9,20 @@ from .._data.marks import Noise
 from .._data.reply import Reply
 from .._data.request import Request
 from .._data.rules import RuleSet, Violation
+from .._data.values import brief
 from ..errors import LLMError, RateLimit
 from ..events import Event
 
 
 class WireError(Exception):
     """An unknown endpoint, an unreadable request, or a script that this format cannot carry."""
+
+
+class Unwritable(WireError):
+    """A scripted event or error with no JSON form. `None` stands for the whole reply."""
+
+    def __init__(self, scripted: Event | LLMError | None, cause: Exception) -> None:
+        super().__init__(f"{brief(scripted) if scripted else 'the reply'} cannot be written as JSON: {cause}")
 
 
 class Exchange(ABC):

@@ -1,10 +1,8 @@
 """Tools that a provider runs. One scripted call has to fit each provider's own shapes."""
 
-from typing import Any
-
 from .blocks import Block
 from .reading import Json
-from .writing import dumps
+from .writing import as_text
 
 _FAMILIES = {
     "web_search_preview": "web_search",
@@ -52,7 +50,3 @@ def page_of(found: Json) -> Json:
     return {
         key: found[key] for key in ("url", "title", "encrypted_content") if isinstance(found.get(key), str)
     }
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else dumps(value).decode()

@@ -21,6 +21,8 @@ class Rule(Value, frozen=True):
     status: int = 400
     sure: bool = True
     """An unsure rule is off until a test enables it."""
+    everywhere: bool = True
+    """If not, it is sure only on the provider's own host."""
 
 
 class Fault(Value, frozen=True):
@@ -33,10 +35,12 @@ class Fault(Value, frozen=True):
     detail: str = ""
 
 
-def first_violation(faults: Iterable[Fault], table: Mapping[str, Rule], rules: RuleSet) -> Violation | None:
+def first_violation(
+    faults: Iterable[Fault], table: Mapping[str, Rule], rules: RuleSet, *, own_host: bool
+) -> Violation | None:
     for fault in faults:
         rule = table[fault.rule]
-        if rules.in_force(fault.rule, sure=rule.sure):
+        if rules.in_force(fault.rule, sure=rule.sure and (own_host or rule.everywhere)):
             fill = {"field": fault.field, "index": fault.index, "detail": fault.detail}
             error = InvalidRequestError(
                 rule.message.format_map(fill),

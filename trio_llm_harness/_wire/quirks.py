@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from .._data.marks import Noise
 from .._data.reply import Reply
-from .._data.sources import CallBlock, Listed, Recorded, Turn
+from .._data.sources import Listed, Recorded, Turn, is_own_call
 from ..events import Event, ToolCall, ToolInputStart
 from .codec import Codec
 from .exchange import Exchange, Relay, WireError
@@ -59,7 +59,7 @@ def _check(codec: Codec, reply: Reply) -> None:
 
 def _calls(source: Turn | Listed) -> int:
     if isinstance(source, Turn):
-        return sum(type(block) is CallBlock and not block.hosted for block in source.blocks)
+        return sum(map(is_own_call, source.blocks))
     return len({event.id for event in source.events if isinstance(event, ToolInputStart | ToolCall)})
 
 

@@ -97,3 +97,10 @@ def error_of(event: ProviderError) -> errors.LLMError:
     if event.classification is None:
         return errors.ServerError(event.message)
     return errors.InvalidRequestError(event.message, classification=event.classification)
+
+
+def shapes_by_status(
+    types: Mapping[int, str], failures: Sequence[tuple[type[errors.LLMError], int, str]]
+) -> list[ErrorShape]:
+    """For a provider that has no codes, and one type for each status."""
+    return [ErrorShape(kind, status, types[status], None, message) for kind, status, message in failures]

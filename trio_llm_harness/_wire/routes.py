@@ -18,6 +18,8 @@ class Route(Value, frozen=True):
     """Whether the query has `alt=sse`."""
     evident: bool
     """Whether the path alone shows that this is a model's API."""
+    own_host: bool
+    """Whether it goes to the maker of the format, and not to a compatible host."""
 
 
 FORMATS = {
@@ -27,6 +29,13 @@ FORMATS = {
     "gemini": "gemini",
 }
 """The public name of each package's format."""
+
+# The `.invalid` ones are where `sdk`'s clients send when they are given no base URL.
+_OWN_HOSTS = {
+    **dict.fromkeys(("chat", "responses"), ("api.openai.com", "openai.invalid")),
+    "anthropic": ("api.anthropic.com", "anthropic.invalid"),
+    "gemini": ("generativelanguage.googleapis.com", "gemini.invalid"),
+}
 
 _ENDPOINTS = [
     (method, re.compile(pattern + "/?$"), format, action, distinctive)
@@ -72,7 +81,8 @@ def find_route(method: str, url: str) -> Route | None:
             model = _MODEL.match(path)
             evident = distinctive or _VERSIONED.search(path[: found.start()]) is not None
             sse = parse_qs(parts.query).get("alt") == ["sse"]
-            return Route(format, action, model[1] if model else "", sse, evident)
+            own_host = parts.hostname in _OWN_HOSTS.get(format, ())
+            return Route(format, action, model[1] if model else "", sse, evident, own_host)
     return None
 
 

@@ -31,14 +31,12 @@ def scripted_counts(usage: Usage) -> Counts:
     counts = plain_counts(input, output, usage.reasoning_tokens)
     counts["non_cached_input_tokens"] = max(0, input - cached) if fresh is None else fresh
     counts["cache_read_input_tokens"], counts["cache_write_input_tokens"] = read, written
-    if usage.total_tokens is not None and usage.total_tokens != (usage.input_tokens or 0) + (
-        usage.output_tokens or 0
-    ):
+    if usage.total_tokens not in (None, (usage.input_tokens or 0) + (usage.output_tokens or 0)):
         counts["total_tokens"] = usage.total_tokens
     return counts
 
 
-def write_usage(counts: Counts, names: UsageNames, *, absent: int | None = None) -> dict[str, Any]:
+def write_usage(counts: Counts, names: UsageNames, absent: int | None = None) -> dict[str, Any]:
     """A format's usage object. A count that was not reported is left out, or written as `absent`."""
     written: dict[str, Any] = {}
     for name, (holder, key) in names.items():

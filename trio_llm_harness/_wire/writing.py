@@ -8,11 +8,17 @@ import msgspec
 from .._data.http import HttpResponse
 
 dumps = msgspec.json.Encoder().encode
+NO_JSON_FORM = (TypeError, UnicodeError)
+"""What `dumps` raises."""
 
 CREATED = 1_700_000_000
 """The time on everything that needs one. The real time would make two runs differ."""
 JSON_TYPE = ("content-type", "application/json")
 SSE_TYPE = ("content-type", "text/event-stream; charset=utf-8")
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value).decode()
 
 
 def json_response(value: object) -> HttpResponse:

@@ -5,8 +5,10 @@ from typing import ClassVar
 from ... import events as ev
 from ..._data.common import Normalized, Result
 from ..decoder import Decoder, Echoes
-from ..hosted import as_text, page_of
+from ..hosted import page_of
 from ..reading import Json, get, need, objects
+from ..writing import as_text
+from .request import read_compaction
 from .tables import ERRORS, FINISH, USAGE
 
 
@@ -100,10 +102,7 @@ class AnthropicDecoder(Decoder):
             for text in (block.text, *self.echoes.get(block.signature, ())):
                 self.issue((block.signature, text))
         elif opening.get("type") == "compaction":
-            text, encrypted = get(opening, "content", str), get(opening, "encrypted_content", str)
-            self.events.append(
-                ev.Compaction("anthropic", None, None if text else encrypted or None, text or None)
-            )
+            self.events.append(ev.Compaction("anthropic", None, *read_compaction(opening)))
 
 
 def _result(kind: str, block: Json) -> Result:

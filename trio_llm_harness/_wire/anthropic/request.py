@@ -20,6 +20,7 @@ from ..judging import misnamed
 from ..memory import Memory
 from ..prompt import Prompt, prompt_of
 from ..reading import (
+    Body,
     Json,
     blocks,
     common_options,
@@ -28,11 +29,11 @@ from ..reading import (
     linked_media,
     need,
     one_of,
-    read_body,
     result_of,
     settings,
     take,
 )
+from ..routes import Route
 from ..writing import dumps
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
@@ -56,26 +57,20 @@ class Layout(Value, frozen=True):
 _PLAIN = Layout(("text",), [], [], False)
 
 
-def read_request(raw: bytes, model: str, memory: Memory) -> Prompt:
-    body = read_body(raw)
+def read_request(body: Body, route: Route, memory: Memory) -> Prompt:
     history = read_list("messages", take(body, "messages"), _read_message, memory)
     tools = read_list("tools", body.pop("tools", None), _read_tool, memory)
     earlier: Sequence[Entry] = read_content_as(b"system", "system", body, _read_message, memory)
     options = common_options(settings(body), _OPTIONS)
     if (held := memory.issued["threads"].get(continued_id(options))) is not None:
         prompt, answer = held
-        said = read_one(
-            "a held reply", dumps({"role": "assistant", "content": answer}), _read_message, memory
-        )
-        history, tools, earlier = (
-            [*prompt.history, *[said] * bool(answer), *history],
-            prompt.tools,
-            prompt.earlier,
-        )
+        said = dumps({"role": "assistant", "content": answer})
+        replies = [read_one("a held reply", said, _read_message, memory)] if answer else []
+        history, tools, earlier = [*prompt.history, *replies, *history], prompt.tools, prompt.earlier
     format = get(get(options, "output_config", dict), "format", dict) or get(options, "output_format", dict)
     choice, schema = _take_tool_choice(options), get(format, "schema", dict) if format else None
     return prompt_of(
-        memory, history, tools, options, earlier=earlier, model=model, choice=choice, schema=schema
+        memory, history, tools, options, earlier=earlier, model=route.model, choice=choice, schema=schema
     )
 
 
@@ -151,9 +146,14 @@ def _read_block(kind: str, block: Json, hosted_names: dict[str, str]) -> Part | 
         name = hosted_names.get(id) or kind.removesuffix("_tool_result")
         return ToolResultPart(id, name, Result.of(block.get("content")), True)
     if kind == "compaction":
-        text, encrypted = get(block, "content", str) or None, get(block, "encrypted_content", str) or None
-        return CompactionPart("anthropic", None, None if text else encrypted, text)
+        return CompactionPart("anthropic", None, *read_compaction(block))
     return None
+
+
+def read_compaction(block: Json) -> tuple[str | None, str | None]:
+    """Its encrypted form and its text. The data layer takes only one of them."""
+    text = get(block, "content", str)
+    return (None, text) if text else (get(block, "encrypted_content", str) or None, None)
 
 
 def _read_media(kind: str, block: Json) -> MediaPart:

@@ -1,18 +1,13 @@
 """Writing a message."""
 
 from collections.abc import Iterable
-from typing import Self
 
-from ..._data.http import HttpRequest
 from ...errors import LLMError
 from .. import hosted
 from ..blocks import Block, hint
 from ..codec import Codec
 from ..judging import Fault
-from ..memory import Memory
 from ..reading import Json
-from ..routes import Route
-from ..usage import write_usage
 from ..writing import dumps, named_event
 from .request import continued_id, read_request
 from .results import result_block
@@ -42,14 +37,12 @@ class AnthropicCodec(Codec):
     rules = RULES
     errors = ERRORS
     finish_words = FINISH
+    usage_names = USAGE
+    read_request = staticmethod(read_request)
     own_quirks = ("comment",)
     id_header = "request-id"
 
     _positions = 0
-
-    @classmethod
-    def receive(cls, http: HttpRequest, route: Route, memory: Memory) -> Self:
-        return cls(read_request(http.body, route.model, memory), memory)
 
     def faults(self) -> Iterable[Fault]:
         faults = find_faults(self.prompt, self.memory.issued["thinking"])
@@ -108,17 +101,13 @@ class AnthropicCodec(Codec):
         out = b""
         if block.kind == "reasoning" and block.signature and not _redacted(block):
             self._remember(block)
-            out = (
-                _DELTA % (block.position, b"signature_delta", b"signature")
-                + dumps(block.signature)
-                + b"}}\n\n"
-            )
+            prefix = _DELTA % (block.position, b"signature_delta", b"signature")
+            out = prefix + dumps(block.signature) + b"}}\n\n"
         return out + _BLOCK_STOP % block.position
 
     def write_result(self, block: Block) -> bytes:
-        return self._block_start(result_block(block, self._call_id(block))) + _BLOCK_STOP % (
-            self._positions - 1
-        )
+        stop = _BLOCK_STOP % self._positions
+        return self._block_start(result_block(block, self._call_id(block))) + stop
 
     def write_finish(self) -> bytes:
         if self.request.options.get("thread"):
@@ -171,7 +160,7 @@ class AnthropicCodec(Codec):
             self.adopt((block.signature, block.text))
 
     def _usage(self) -> Json:
-        usage = write_usage(self.counts(), USAGE)
+        usage = self.usage_object()
         if used := [hosted.family(block.name) for block in self.blocks if block.kind == "hosted"]:
             usage["server_tool_use"] = {
                 f"{name}_requests": used.count(name) for name in ("web_search", "web_fetch")

@@ -60,6 +60,9 @@ RULES = {
         sure=False,
     ),
     "thinking-forced-tool": Rule("Thinking may not be enabled when tool_choice forces tool use."),
+    "empty-messages": Rule("messages: at least one message is required", everywhere=False),
+    "missing-model": Rule("model: Field required", everywhere=False),
+    "missing-max-tokens": Rule("max_tokens: Field required", everywhere=False),
     "tool-name-pattern": Rule(
         "tools.{index}.custom.name: String should match pattern '^[a-zA-Z0-9_-]{{1,128}}$'"
     ),
@@ -69,6 +72,8 @@ RULES = {
 def find_faults(prompt: Prompt, issued: Mapping[str, set[str]]) -> Iterator[Fault]:
     """`issued` has the texts that went out under each signature."""
     history, request = prompt.history, prompt.request
+    if "thread" not in request.options:  # What a thread leaves out, the server may hold.
+        yield from _missing_fields(prompt)
     yield from own_faults("tools", prompt.tools)
     yield from own_faults("messages", history)
     yield from _malformed_messages(history, issued)
@@ -87,6 +92,15 @@ def find_faults(prompt: Prompt, issued: Mapping[str, set[str]]) -> Iterator[Faul
         if request.tool_choice in ("required", "tool"):
             yield Fault("thinking-forced-tool", "tool_choice")
         yield from _dropped_thinking(history)
+
+
+def _missing_fields(prompt: Prompt) -> Iterator[Fault]:
+    if not prompt.history:
+        yield Fault("empty-messages", "messages")
+    if not prompt.request.model:
+        yield Fault("missing-model", "model")
+    if "max_tokens" not in prompt.request.options:
+        yield Fault("missing-max-tokens", "max_tokens")
 
 
 def _malformed_messages(history: Sequence[Entry], issued: Mapping[str, set[str]]) -> Iterator[Fault]:

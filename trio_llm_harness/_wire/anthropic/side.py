@@ -2,6 +2,7 @@
 
 from ..._data.http import HttpRequest, HttpResponse
 from ..memory import Memory
+from ..reading import read_body
 from ..routes import Route
 from ..writing import json_response
 from .request import read_request
@@ -9,7 +10,7 @@ from .tables import timestamp
 
 
 def count(http: HttpRequest, route: Route, memory: Memory) -> HttpResponse:
-    return json_response({"input_tokens": read_request(http.body, route.model, memory).tokens})
+    return json_response({"input_tokens": read_request(read_body(http.body), route, memory).tokens})
 
 
 def models(http: HttpRequest, route: Route, memory: Memory) -> HttpResponse:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from ... import errors
 from ..reading import Json
-from ..refusals import ErrorShape, ErrorStyle, retry_header
+from ..refusals import ErrorShape, ErrorStyle, retry_header, shapes_by_status
 from ..usage import UsageNames
 from ..writing import CREATED
 
@@ -77,7 +77,7 @@ def _error_body(shape: ErrorShape, error: errors.LLMError) -> Json:
 
 
 ERRORS = ErrorStyle(
-    [ErrorShape(kind, status, _TYPES[status], None, message) for kind, status, message in _FAILURES],
+    shapes_by_status(_TYPES, _FAILURES),
     _error_body,
     retry_header,
     _TYPES,

@@ -6,9 +6,9 @@ from typing import ClassVar, cast
 from ..._data.common import Normalized
 from ..blocks import Block
 from ..decoder import Decoder, Echoes
-from ..hosted import as_text
 from ..reading import Json, check, get, need, objects
 from ..usage import UsageNames, read_usage
+from ..writing import as_text
 from .tables import ERRORS, FIELDS, FINISH, USAGE
 
 _REASONING = (FIELDS["reasoning"], "reasoning", "reasoning_text", "reasoning_details")

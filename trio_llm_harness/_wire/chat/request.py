@@ -7,6 +7,7 @@ from ..memory import Memory
 from ..openai import ROLES, TOOL_NAME, output_schema, read_content, read_tool, take_tool_choice
 from ..prompt import Prompt, prompt_of
 from ..reading import (
+    Body,
     Json,
     Unreadable,
     arguments,
@@ -15,25 +16,24 @@ from ..reading import (
     need,
     objects,
     one_of,
-    read_body,
     result_of,
     settings,
     take,
 )
+from ..routes import Route
 
 _INSTEAD_OF_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
 _OPTIONS = {"max_completion_tokens": "max_tokens"}
 
 
-def read_request(raw: bytes, model: str, memory: Memory) -> Prompt:
-    body = read_body(raw)
+def read_request(body: Body, route: Route, memory: Memory) -> Prompt:
     history = read_list("messages", take(body, "messages"), _read_message, memory)
     tools = read_list("tools", body.pop("tools", None), _read_tool, memory)
     options = common_options(settings(body), _OPTIONS)
     if "n" in options and not 1 <= need(options, "n", int) <= 128:
         raise Unreadable(f"'n' must be from 1 to 128, not {options['n']}")
     choice, schema = take_tool_choice(options), output_schema(get(options, "response_format", dict))
-    return prompt_of(memory, history, tools, options, model=model, choice=choice, schema=schema)
+    return prompt_of(memory, history, tools, options, model=route.model, choice=choice, schema=schema)
 
 
 def _read_message(data: Json) -> Entry:

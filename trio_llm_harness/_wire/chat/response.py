@@ -7,14 +7,15 @@ from ..blocks import Block
 from ..codec import Codec
 from ..judging import Fault
 from ..memory import Memory
-from ..reading import Json
+from ..reading import Json, read_body
 from ..routes import Route
-from ..usage import write_usage
 from ..writing import CREATED, data_event, dumps
 from .request import read_request
 from .rules import RULES, find_faults
 from .tables import ERRORS, FIELDS, FINISH, USAGE
 
+_CHUNK = b'data: {"id":"chatcmpl-%d","object":"chat.completion.chunk","created":%d,"model":%b,'
+_UNFILTERED = b'{"prompt_index":0,"content_filter_results":{}}'
 _CHOICE = b'"choices":[{"index":%d,"delta":'
 _END = b',"finish_reason":null}]}\n\n'
 _END_OF_PROSE = b"}" + _END
@@ -27,6 +28,8 @@ class ChatCodec(Codec):
     rules = RULES
     errors = ERRORS
     finish_words = FINISH
+    usage_names = USAGE
+    read_request = staticmethod(read_request)
     own_quirks = (
         "reuse_tool_index",
         "omit_call_ids",
@@ -39,9 +42,9 @@ class ChatCodec(Codec):
     _call_count = 0
 
     @classmethod
-    def receive(cls, http: HttpRequest, route: Route, memory: Memory) -> "ChatCodec":
-        prompt = read_request(http.body, route.model, memory)
-        return (cls if prompt.request.options.get("n", 1) == 1 else _SeveralChoices)(prompt, memory)
+    def receive(cls, http: HttpRequest, route: Route, memory: Memory) -> Codec:
+        prompt = read_request(read_body(http.body), route, memory)
+        return (cls if prompt.request.options.get("n", 1) == 1 else _SeveralChoices)(prompt, route, memory)
 
     def faults(self) -> list[Fault]:
         return find_faults(self.prompt)
@@ -69,18 +72,10 @@ class ChatCodec(Codec):
             "model": self.request.model,
             "choices": [choice],
         }
-        return whole if "omit_usage" in self.quirks else whole | {"usage": write_usage(self.counts(), USAGE)}
+        return whole if "omit_usage" in self.quirks else whole | {"usage": self.usage_object()}
 
     def write_start(self) -> bytes:
-        self._chunk = (
-            b'data: {"id":"chatcmpl-%d","object":"chat.completion.chunk","created":%d,"model":%b,'
-            % (
-                self.serial,
-                CREATED,
-                dumps(self.request.model),
-            )
-        )
-        self._delta = self._chunk + _CHOICE % 0
+        self._delta = self._envelope() + _CHOICE % 0
         return self._delta + b'{"role":"assistant","content":""}' + _END
 
     def write_open(self, block: Block) -> bytes:
@@ -102,23 +97,20 @@ class ChatCodec(Codec):
         out = b'%b{},"finish_reason":%b}]}\n\n' % (self._delta, dumps(self.finish_word()))
         wishes = self.request.options.get("stream_options")
         if "early_usage" in self.quirks:
-            out = b'%b{},"finish_reason":null}],"usage":%b}\n\n%b' % (self._delta, self._usage(), out)
+            usage = dumps(self.usage_object())
+            out = b'%b{},"finish_reason":null}],"usage":%b}\n\n%b' % (self._delta, usage, out)
         elif isinstance(wishes, dict) and wishes.get("include_usage") and "omit_usage" not in self.quirks:
-            out += b'%b"choices":[],"usage":%b}\n\n' % (self._chunk, self._usage())
+            out += b'%b"choices":[],"usage":%b}\n\n' % (self._envelope(), dumps(self.usage_object()))
         return out + b"data: [DONE]\n\n"
 
     def write_empty(self) -> bytes:
-        chunk = {"id": f"chatcmpl-{self.serial}", "object": "chat.completion.chunk", "created": CREATED}
-        filtered = [{"prompt_index": 0, "content_filter_results": {}}]
-        return data_event(
-            chunk | {"model": self.request.model, "choices": [], "prompt_filter_results": filtered}
-        )
+        return self._envelope() + b'"choices":[],"prompt_filter_results":[%b]}\n\n' % _UNFILTERED
 
     def write_error(self, error: LLMError) -> bytes:
         return data_event(ERRORS.payload(error))
 
-    def _usage(self) -> bytes:
-        return dumps(write_usage(self.counts(), USAGE))
+    def _envelope(self) -> bytes:
+        return _CHUNK % (self.serial, CREATED, dumps(self.request.model))
 
     def _tool_call(self, block: Block, arguments: str) -> Json:
         id = "" if "omit_call_ids" in self.quirks else block.id

@@ -28,6 +28,7 @@ RULES = {
         "Invalid value for 'content': expected a string, got null.", "messages.[{index}].content"
     ),
     "empty-messages": Rule(f"Invalid 'messages': {_EMPTY}", "messages", "empty_array"),
+    "missing-model": Rule("you must provide a model parameter", everywhere=False),
     "tool-name-pattern": TOOL_NAME_RULE,
     "empty-tool-calls": Rule(
         f"Invalid 'messages[{{index}}].tool_calls': {_EMPTY}",
@@ -48,6 +49,8 @@ def find_faults(prompt: Prompt) -> list[Fault]:
     faults = own_faults("messages", history)
     if not history:
         faults.append(Fault("empty-messages", "messages"))
+    if not prompt.request.model:
+        faults.append(Fault("missing-model", "model"))
     if prompt.tools:
         faults += own_faults("tools", prompt.tools)
     elif prompt.request.tool_choice is not None:

@@ -3,11 +3,13 @@
 import re
 from typing import Any, ClassVar
 
-from ..._data.common import Normalized, Result
+from ..._data.common import Normalized
+from ..._data.parts import ToolCallPart
 from ..._data.values import brief, snapshot
 from ..blocks import Block
 from ..decoder import Decoder
 from ..reading import Json, Unreadable, get
+from .request import read_code_part
 from .signatures import read_signature
 from .spelling import camel, child, children
 from .tables import ERRORS, FINISH, USAGE
@@ -78,14 +80,11 @@ class GeminiDecoder(Decoder):
             self.say_next("text", get(part, "text", str))
         if "functionCall" in part:
             self._read_call(child(part, "functionCall"))
-        elif code := child(part, "executableCode"):
+        elif isinstance(code := read_code_part(part), ToolCallPart):
             self.close("prose")
-            self._code = self.call(
-                "hosted", get(code, "id", str), "code_execution", {"code": code.get("code")}
-            )
-        elif run := child(part, "codeExecutionResult"):
-            worked = run.get("outcome") in ("OUTCOME_OK", 1)
-            self.answer(self._code, Result("text" if worked else "error", get(run, "output", str)))
+            self._code = self.call("hosted", code.id, code.name, code.input)
+        elif code:
+            self.answer(self._code, code.result)
         if signature:
             self.issue(signature)
 

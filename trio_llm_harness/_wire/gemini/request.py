@@ -24,6 +24,7 @@ from ..reading import (
     settings,
     take,
 )
+from ..routes import Route
 from .signatures import read_signature
 from .spelling import camel, child, children, json_schema
 
@@ -35,12 +36,8 @@ _OPTIONS = {
     "presencePenalty": "presence_penalty",
     "stopSequences": "stop",
 }
-_MODES: dict[str, Any] = {
-    "ANY": "required",
-    "NONE": "none",
-    "2": "required",
-    "3": "none",
-}  # REST clients send numbers
+# REST clients send numbers.
+_MODES: dict[str, Any] = {"ANY": "required", "NONE": "none", "2": "required", "3": "none"}
 _TOOL_NAME = re.compile("[a-zA-Z_][a-zA-Z0-9_.:-]{0,63}")
 _NOT_DATA = {"thought", "thoughtSignature", "partMetadata", "videoMetadata", "mediaResolution"}
 # Gemini documents the first, its SDK uses the second, and pydantic-ai the third.
@@ -56,7 +53,7 @@ class Signing(Value, frozen=True):
     """Whether it is the user's, and holds more than function responses."""
 
 
-def read_request(body: Body, model: str, memory: Memory, *, stream: bool = False) -> Prompt:
+def read_request(body: Body, route: Route, memory: Memory) -> Prompt:
     body = camel(body)
     history = read_list("contents", _repeated(take(body, "contents")), _read_content, memory)
     tools = read_list("tools", _repeated(body.pop("tools", None)), _read_tool, memory)
@@ -66,10 +63,10 @@ def read_request(body: Body, model: str, memory: Memory, *, stream: bool = False
     options = settings(body)
     options |= child(options, "generationConfig")
     options.pop("generationConfig", None)
-    options = common_options(options, _OPTIONS) | {"stream": stream}
+    options = common_options(options, _OPTIONS) | {"stream": route.action == "stream"}
     choice, schema = _tool_choice(options), _output_schema(options)
     return prompt_of(
-        memory, history, tools, options, earlier=earlier, model=model, choice=choice, schema=schema
+        memory, history, tools, options, earlier=earlier, model=route.model, choice=choice, schema=schema
     )
 
 
@@ -79,14 +76,10 @@ def _repeated(raw: msgspec.Raw | None) -> msgspec.Raw | None:
 
 
 def _tool_choice(options: Json) -> ToolChoice | None:
-    if "toolConfig" not in options or not (
-        config := child(child(options, "toolConfig"), "functionCallingConfig")
-    ):
+    if not (config := child(child(options, "toolConfig"), "functionCallingConfig")):
         return None
-    kind, names = (
-        _MODES.get(str(config.get("mode")).upper(), "auto"),
-        get(config, "allowedFunctionNames", list),
-    )
+    kind = _MODES.get(str(config.get("mode")).upper(), "auto")
+    names = get(config, "allowedFunctionNames", list)
     if kind == "required" and len(names) == 1:
         return ToolChoice("tool", check("a function's name", names[0], str))
     return ToolChoice(kind)
@@ -168,20 +161,23 @@ def _read_part(item: Json) -> list[Part]:
     if answer := child(item, "functionResponse"):
         return [ToolResultPart(get(answer, "id", str), need(answer, "name", str), _read_result(answer))]
     if blob := child(item, "inlineData"):
-        return [
-            inline_media(
-                get(blob, "mimeType", str), get(blob, "data", str), get(blob, "displayName", str) or None
-            )
-        ]
+        name = get(blob, "displayName", str) or None
+        return [inline_media(get(blob, "mimeType", str), get(blob, "data", str), name)]
     if file := child(item, "fileData"):
         media = linked_media(get(file, "fileUri", str), "application/octet-stream")
         return [msgspec.structs.replace(media, media_type=get(file, "mimeType", str) or media.media_type)]
+    return [part] if (part := read_code_part(item)) else []
+
+
+def read_code_part(item: Json) -> ToolCallPart | ToolResultPart | None:
+    """Code that Gemini ran, or its outcome."""
     if code := child(item, "executableCode"):
-        return [ToolCallPart(get(code, "id", str), "code_execution", {"code": get(code, "code", str)}, True)]
+        return ToolCallPart(get(code, "id", str), "code_execution", {"code": get(code, "code", str)}, True)
     if run := child(item, "codeExecutionResult"):
-        result = Result("text" if run.get("outcome") == "OUTCOME_OK" else "error", get(run, "output", str))
-        return [ToolResultPart(get(run, "id", str), "code_execution", result, True)]
-    return []
+        worked = run.get("outcome") in ("OUTCOME_OK", 1)
+        result = Result("text" if worked else "error", get(run, "output", str))
+        return ToolResultPart(get(run, "id", str), "code_execution", result, True)
+    return None
 
 
 def _read_result(answer: Json) -> Result:

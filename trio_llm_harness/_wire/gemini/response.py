@@ -1,20 +1,15 @@
 """Writing a generateContent response: whole, as server-sent events, or as a growing JSON array."""
 
 from collections.abc import Iterable
-from typing import Self
 
-from ..._data.http import HttpRequest, HttpResponse
+from ..._data.http import HttpResponse
 from ..._data.tape import Framing
 from ...errors import LLMError
 from .. import hosted
 from ..blocks import Block, hint
 from ..codec import Codec
 from ..judging import Fault
-from ..memory import Memory
-from ..prompt import Prompt
-from ..reading import Json, read_body
-from ..routes import Route
-from ..usage import write_usage
+from ..reading import Json
 from ..writing import JSON_TYPE, dumps
 from .request import read_request
 from .rules import RULES, find_faults
@@ -32,43 +27,37 @@ class GeminiCodec(Codec):
     rules = RULES
     errors = ERRORS
     finish_words = FINISH
+    usage_names = USAGE
+    read_request = staticmethod(read_request)
     own_quirks = ("omit_call_ids", "omit_usage", "early_usage", "empty_choices")
     streams_calls = False
 
     _signature: str | None = None
     """The signature that waits for the next part."""
     _has_called = False
+    _array_sign = b"["
+    """What goes before the next item of an array."""
     _malformed: Block | None = None
-
-    def __init__(self, prompt: Prompt, memory: Memory, *, sse: bool) -> None:
-        super().__init__(prompt, memory)
-        self._sse = sse
-        self._before, self._after = (b"data: ", b"\r\n\r\n") if sse else (b"[", b"\n")
-
-    @classmethod
-    def receive(cls, http: HttpRequest, route: Route, memory: Memory) -> Self:
-        prompt = read_request(read_body(http.body), route.model, memory, stream=route.action == "stream")
-        return cls(prompt, memory, sse=route.sse)
 
     def faults(self) -> Iterable[Fault]:
         return find_faults(self.prompt, self.memory.issued["thought signatures"])
 
     def head(self) -> HttpResponse:
-        return super().head() if self._sse else HttpResponse(200, (JSON_TYPE,))
+        return super().head() if self.route.sse else HttpResponse(200, (JSON_TYPE,))
 
     def ping(self) -> bytes:
         return b"\r\n"  # The SDK cannot read a comment.
 
     @property
     def framing(self) -> Framing:
-        return "array" if self.request.stream and not self._sse else super().framing
+        return "array" if self.request.stream and not self.route.sse else super().framing
 
     def adopt(self, issued: str) -> None:
         self.memory.issued["thought signatures"][issued] = True
 
     def resume(self, sent: bytes) -> None:
-        if b"{" in sent and not self._sse:
-            self._before = b","
+        if b"{" in sent:
+            self._array_sign = b","
 
     def admit(self, block: Block) -> None:
         if block.kind == "compaction":
@@ -100,7 +89,7 @@ class GeminiCodec(Codec):
     def write_delta(self, block: Block, text: str) -> bytes:
         if not block.prefix:
             return b""
-        if self._signature is None and self._sse:
+        if self._signature is None and self.route.sse:
             return b"data: %b%b}]}}]}\r\n\r\n" % (block.prefix, dumps(text))
         part = {"text": text, "thought": True} if block.kind == "reasoning" else self._signed({"text": text})
         return self._chunk([part])
@@ -126,13 +115,13 @@ class GeminiCodec(Codec):
         return self._last_frame(ERRORS.payload(error))
 
     def _frame(self, value: Json) -> bytes:
-        out = self._before + dumps(value) + self._after
-        if not self._sse:
-            self._before = b","
-        return out
+        if self.route.sse:
+            return b"data: %b\r\n\r\n" % dumps(value)
+        sign, self._array_sign = self._array_sign, b","
+        return b"%b%b\n" % (sign, dumps(value))
 
     def _last_frame(self, value: Json) -> bytes:
-        return self._frame(value) if self._sse else self._frame(value) + b"]"
+        return self._frame(value) if self.route.sse else self._frame(value) + b"]"
 
     def _chunk(self, parts: list[Json]) -> bytes:
         return self._frame(self._envelope() | {"candidates": [_candidate(parts)]}) if parts else b""
@@ -184,7 +173,7 @@ class GeminiCodec(Codec):
             )
         final = self._envelope()
         if "omit_usage" not in self.quirks:
-            final["usageMetadata"] = write_usage(self.counts(), USAGE)
+            final["usageMetadata"] = self.usage_object()
         if reason := hint(self.metadata, "google", "block_reason"):
             return final | {"promptFeedback": {"blockReason": reason}}
         candidate = _candidate(parts) | {"finishReason": self.finish_word("SAFETY")}

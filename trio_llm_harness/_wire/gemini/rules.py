@@ -30,6 +30,7 @@ RULES = {
         "to work correctly. Additional data, function call `default_api:{detail}`, position {index}."
     ),
     "invalid-thought-signature": Rule("Thought signature is not valid.", sure=False),
+    "empty-messages": Rule("* GenerateContentRequest.contents: contents is not specified", everywhere=False),
     "empty-parts": Rule(_AT + ".parts: contents.parts must not be empty."),
     "part-without-data": Rule(
         _AT + ".parts[{detail}].data: required oneof field 'data' must have one initialized field", sure=False
@@ -45,10 +46,13 @@ RULES = {
 
 def find_faults(prompt: Prompt, issued: Container[str]) -> Iterator[Fault]:
     history = prompt.history
+    cached = "cachedContent" in prompt.request.options
+    if not history and not cached:
+        yield Fault("empty-messages", "contents")
     yield from own_faults("tools", prompt.tools)
     yield from own_faults("contents", history)
     if uses_tools(history):
-        yield from _unpaired(history, cached="cachedContent" in prompt.request.options)
+        yield from _unpaired(history, cached=cached)
         if _needs_signatures(prompt.request.model):
             yield from _unsigned(history)
     for index, entry in enumerate(history):

@@ -14,7 +14,7 @@ def count(http: HttpRequest, route: Route, memory: Memory) -> HttpResponse:
     body = camel(read_body(http.body))
     if "generateContentRequest" in body:
         body = read_body(body["generateContentRequest"])
-    return json_response({"totalTokens": read_request(body, route.model, memory).tokens})
+    return json_response({"totalTokens": read_request(body, route, memory).tokens})
 
 
 def embeddings(http: HttpRequest, route: Route, memory: Memory) -> HttpResponse:

@@ -2,7 +2,7 @@
 
 from ... import errors
 from ..reading import Json
-from ..refusals import ErrorShape, ErrorStyle
+from ..refusals import ErrorShape, ErrorStyle, shapes_by_status
 from ..usage import UsageNames
 from ..writing import decimal
 
@@ -83,7 +83,7 @@ def _error_body(shape: ErrorShape, error: errors.LLMError) -> Json:
 
 # Gemini says how long to wait in the body, and in no header.
 ERRORS = ErrorStyle(
-    [ErrorShape(kind, status, _STATUSES[status], None, message) for kind, status, message in _FAILURES],
+    shapes_by_status(_STATUSES, _FAILURES),
     _error_body,
     lambda error: {},
     _STATUSES,

@@ -6,8 +6,9 @@ from ..._data.parts import CompactionPart, ToolCallPart, ToolResultPart
 from ..._data.values import ProviderMetadata
 from ..blocks import Kind
 from ..decoder import Decoder, Echoes
-from ..hosted import as_text, family, page_of
+from ..hosted import family, page_of
 from ..reading import Json, get, need, objects
+from ..writing import as_text
 from .request import model_parts
 from .tables import ERRORS, FINISH, STATUSES, USAGE
 

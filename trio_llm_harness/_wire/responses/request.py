@@ -1,9 +1,10 @@
 """Reading a Responses request, with the history that the server holds for it."""
 
-from ..._data.common import Result, Value
+from ..._data.common import Result
 from ..._data.parts import CompactionPart, Part, ReasoningPart, TextPart, ToolCallPart, ToolResultPart
 from ..history import Entry, entry_of, plain_entry, read_content_as, read_list, tools_entry
 from ..judging import misnamed
+from ..memory import Memory
 from ..openai import ROLES, TOOL_NAME, output_schema, read_content, read_tool, take_tool_choice
 from ..prompt import Prompt, prompt_of
 from ..reading import (
@@ -15,11 +16,11 @@ from ..reading import (
     need,
     objects,
     one_of,
-    read_body,
     result_of,
     settings,
 )
-from .store import Store, Stored
+from ..routes import Route
+from .store import NAMELESS, Item, Store
 
 _OPTIONS = {"max_output_tokens": "max_tokens"}
 _NOT_REQUIRED = "'required' is required to be supplied and to be an array including every key in properties."
@@ -27,47 +28,17 @@ _PART_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 _HOSTED_INPUT = ("query", "queries", "code", "url", "pattern")
 
 
-class Item(Value, frozen=True):
-    """What the rules need to know of an item."""
-
-    id: str = ""
-    call_id: str = ""
-    encrypted: bool = False
-
-
-_NAMELESS = Item()
-_UNSEEN = Entry("item_reference", facts=_NAMELESS)
-"""Stands for history that this fake did not issue, and so cannot judge."""
-
-
-def read_request(raw: bytes, model: str, store: Store) -> tuple[Prompt, Stored]:
-    """The request, and the link that its response adds to the chain."""
-    body, memory = read_body(raw), store.memory
+def read_request(body: Body, route: Route, memory: Memory) -> Prompt:
+    store = Store(memory)
     history = _read_input(body, store)
     tools = read_list("tools", body.pop("tools", None), _read_tool, memory)
     earlier = read_content_as(b"system", "instructions", body, read_item, memory)
     options = common_options(settings(body), _OPTIONS)
-    conversation = _conversation_id(options)
-    parent = _find_parent(get(options, "previous_response_id", str), conversation, store)
-    earlier += store.chain(parent, read_item)
+    earlier += store.chain(store.parent(options), read_item)
     choice, schema = take_tool_choice(options), output_schema(get(get(options, "text", dict), "format", dict))
-    prompt = prompt_of(
-        memory, history, tools, options, earlier=earlier, model=model, choice=choice, schema=schema
+    return prompt_of(
+        memory, history, tools, options, earlier=earlier, model=route.model, choice=choice, schema=schema
     )
-    return prompt, Stored(parent, history, conversation)
-
-
-def _conversation_id(options: Json) -> str:
-    given = options.get("conversation")
-    return need(given, "id", str) if isinstance(given, dict) else get(options, "conversation", str)
-
-
-def _find_parent(previous: str, conversation: str, store: Store) -> Stored | None:
-    if previous:
-        return store.responses.get(previous) or Stored(None, [_UNSEEN])
-    if conversation:
-        return store.conversations.get(conversation) or Stored(None, [_UNSEEN])
-    return None
 
 
 def _read_input(body: Body, store: Store) -> list[Entry]:
@@ -83,7 +54,7 @@ def _referent(reference: Entry, store: Store) -> Entry:
 
 
 def read_item(data: Json) -> Entry:
-    if data.get("role") == "user" and (plain := plain_entry(data, _NAMELESS)):
+    if data.get("role") == "user" and (plain := plain_entry(data, NAMELESS)):
         return plain
     id, call_id = get(data, "id", str), get(data, "call_id", str)
     kind = get(data, "type", str) or ("item_reference" if id and "role" not in data else "message")

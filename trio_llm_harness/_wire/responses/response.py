@@ -1,9 +1,8 @@
 """Writing a response."""
 
 import re
-from typing import Any, Self
+from typing import Any
 
-from ..._data.http import HttpRequest
 from ..._data.request import Tool
 from ...errors import LLMError, ServerError
 from ..blocks import Block
@@ -13,12 +12,11 @@ from ..memory import Memory
 from ..prompt import Prompt
 from ..reading import Json
 from ..routes import Route
-from ..usage import write_usage
 from ..writing import CREATED, dumps, named_event
 from .items import content_part, item_id, output_item
 from .request import read_request
 from .rules import RULES, find_faults
-from .store import Store, Stored
+from .store import Store, Stored, conversation_id
 from .tables import ERRORS, FINISH, STATUSES, USAGE
 
 # For each way that an item grows: the stem of its events, the field that holds the whole text,
@@ -45,24 +43,22 @@ class ResponsesCodec(Codec):
     rules = RULES
     errors = ERRORS
     finish_words = FINISH
+    usage_names = USAGE
+    read_request = staticmethod(read_request)
     own_quirks = ("omit_usage", "comment")
     repeats_text = True
 
     _sequence = -1
     _id = ""
-    _stores = True
 
-    def __init__(self, prompt: Prompt, store: Store, link: Stored) -> None:
-        super().__init__(prompt, store.memory)
-        self._store = store
-        self._link = link
+    def __init__(self, prompt: Prompt, route: Route, memory: Memory) -> None:
+        super().__init__(prompt, route, memory)
+        options = dict(self.request.options)
+        self._store = Store(memory)
+        self._link = Stored(self._store.parent(options), prompt.history)
+        self._conversation = conversation_id(options)
+        self._stores = options.get("store") is not False
         self._announced: list[Block] = []
-
-    @classmethod
-    def receive(cls, http: HttpRequest, route: Route, memory: Memory) -> Self:
-        store = Store(memory)
-        prompt, link = read_request(http.body, route.model, store)
-        return cls(prompt, store, link)
 
     def faults(self) -> list[Fault]:
         return list(find_faults(self.prompt, self._store))
@@ -201,12 +197,11 @@ class ResponsesCodec(Codec):
                 self._store.reasoning_before[id] = before["id"]
 
     def _add_to_conversation(self) -> None:
-        if self._link.conversation:
-            self._store.conversations[self._link.conversation] = self._link
+        if self._conversation:
+            self._store.conversations[self._conversation] = self._link
 
     def _keep(self, id: str = "") -> None:
         self._id = id or f"resp_{self.serial}"
-        self._stores = self.request.options.get("store") is not False
         self._store.responses[self._id] = self._link if self._stores else None
 
     def _response(self, status: str) -> Json:
@@ -238,7 +233,7 @@ class ResponsesCodec(Codec):
             # A conversation grows only when a response ends, so a retry finds it as it was.
             self._add_to_conversation()
         if "omit_usage" not in self.quirks:
-            response["usage"] = write_usage(self.counts(), USAGE, absent=0)
+            response["usage"] = self.usage_object(absent=0)
         return response
 
     def _failed(self, error: LLMError) -> Json:

@@ -28,6 +28,9 @@ RULES = {
         "previous_response_id",
         "previous_response_not_found",
     ),
+    "missing-model": Rule(
+        "Missing required parameter: 'model'.", "model", "missing_required_parameter", everywhere=False
+    ),
     "tool-name-pattern": TOOL_NAME_RULE,
     "strict-schema": Rule(
         "Invalid schema for function {detail}", "tools[{index}].parameters", "invalid_function_parameters"
@@ -39,6 +42,7 @@ RULES = {
     ),
 }
 
+_MAY_NAME_A_MODEL = {"prompt", "previous_response_id", "conversation"}
 _HIDES_CALLS = ("item_reference", "compaction")
 
 
@@ -46,6 +50,8 @@ def find_faults(prompt: Prompt, store: Store) -> Iterator[Fault]:
     previous = prompt.request.options.get("previous_response_id", "")
     if store.responses.get(previous, True) is None:
         yield Fault("unstored-response", "previous_response_id", detail=previous)
+    if not prompt.request.model and _MAY_NAME_A_MODEL.isdisjoint(prompt.request.options):
+        yield Fault("missing-model", "model")
     yield from own_faults("tools", prompt.tools)
     yield from _unpaired(prompt)
     yield from _misplaced_items(prompt, store)
