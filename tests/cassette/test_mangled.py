@@ -11,6 +11,8 @@ import zstandard
 
 from trio_llm_harness import cassette
 
+from .support import folded, recorded
+
 STREAM = 'data: {"choices": [{"index": 0, "delta": {"content": "Hi"}, "finish_reason": "stop"}]}\n\n'
 REQUEST = '{"model": "m", "stream": true, "messages": [{"role": "user", "content": "hi"}]}'
 
@@ -57,3 +59,24 @@ async def test_a_scrubbed_request_keeps_its_reply(llm, tmp_path, placeholder):
     (path := tmp_path / "cassette.yaml").write_text(text(request=placeholder))
     llm.push(*cassette.load(path).replies)
     assert (await llm.client.generate("hi")).text == "Hi"
+
+
+@pytest.mark.parametrize(
+    ("wire", "body"),
+    [
+        (
+            "openai-chat",
+            {"choices": [{"index": "0", "message": {"content": "Hi"}}], "usage": {"prompt_tokens": "7"}},
+        ),
+        (
+            "gemini",
+            {
+                "candidates": [{"index": "0", "content": {"parts": [{"text": "Hi"}]}}],
+                "usageMetadata": {"promptTokenCount": "7"},
+            },
+        ),
+    ],
+)
+async def test_numbers_may_be_quoted(llm, tmp_path, wire, body):
+    turn = await folded(llm, recorded(tmp_path, wire, body, stream=False))
+    assert (turn.text, turn.usage.input_tokens) == ("Hi", 7)

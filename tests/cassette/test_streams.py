@@ -86,8 +86,15 @@ async def test_a_corrupt_event_is_kept_on_its_wire_and_fails_elsewhere(llm, tmp_
     body = await raw(llm, TURN.corrupt_event(after=3), wire)
     again = recorded(tmp_path, wire, body)
     assert await raw(llm, again, wire) == body
-    with pytest.raises(errors.InvalidOutputError):
+    with pytest.raises(errors.InvalidOutputError, match=r"tape\.yaml: interaction 1: the event '\{"):
         await folded(llm, again)
+
+
+@pytest.mark.parametrize("gap", [b"\n", b" "])
+async def test_events_that_ran_together_are_not_taken_for_a_cut_stream(llm, tmp_path, wire, gap):
+    body = (await raw(llm, TURN, wire)).replace(b"\r", b"").replace(b"\n\n", gap)
+    with pytest.raises(cassette.CassetteError, match=r"interaction 1: .* no blank lines"):
+        recorded(tmp_path, wire, body)
 
 
 KINDS = [

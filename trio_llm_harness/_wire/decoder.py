@@ -16,6 +16,8 @@ from .writing import as_text
 
 Echoes: TypeAlias = Mapping[str, set[str]]
 """For each signature, the texts that the provider took it back with."""
+FIRST = (None, 0, "0")
+"""The ways to write the index of the first choice."""
 
 
 class Decoder(ABC):
@@ -51,9 +53,9 @@ class Decoder(ABC):
     def read(self, payload: Json, name: str) -> None:
         """Take in one event of a stream. `name` is its `event:` field."""
 
-    def split(self, payload: Json) -> list[Json]:
+    def split(self, payload: Json) -> list[Json] | None:
         """The payload as several, if it holds more than one delta, or one and the finish."""
-        return [payload]
+        return None
 
     def done(self) -> None:  # noqa: B027
         """Take in `[DONE]`."""

@@ -9,6 +9,8 @@ _BOM = b"\xef\xbb\xbf"
 _LINE_END = rb"(?>\r\n|\r|\n)"
 _BLANK_LINE = re.compile(_LINE_END + b"{2,}")
 _PLAIN_BLANK_LINE = re.compile(b"\n\n+")  # many times quicker to find
+_USUAL = re.compile(rb"(?:event:.*+\n)?data: (\{.*+)\n\n")
+_NEXT_EVENT = re.compile(rb'\}\s+(?:event: ?\S+\s+)?data: ?\{"')
 _STRUCTURE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[{}]', re.DOTALL)
 _FIELD = re.compile(rb"\s*(?:data|event|id|retry)?:")
 
@@ -32,8 +34,15 @@ def event_name(frame: bytes) -> str:
     return names[-1].strip().decode(errors="replace") if names else ""
 
 
-def is_closed(frame: bytes, framing: Framing) -> bool:
-    return framing == "sse" and _BLANK_LINE.search(frame[-4:]) is not None
+def is_cut(frame: bytes, framing: Framing) -> bool:
+    """Whether the stream broke off inside this frame."""
+    return framing == "sse" and not _BLANK_LINE.search(frame[-4:])
+
+
+def runs_together(body: bytes) -> bool:
+    """Whether it holds several server-sent events, and no blank line between the first two."""
+    found = _NEXT_EVENT.search(body)
+    return found is not None and not _BLANK_LINE.search(body, 0, found.end())
 
 
 def reframe(frame: bytes, framing: Framing, payloads: list[bytes]) -> list[bytes]:
@@ -44,9 +53,12 @@ def reframe(frame: bytes, framing: Framing, payloads: list[bytes]) -> list[bytes
 
 
 def _events(body: bytes) -> Iterator[tuple[bytes, bytes]]:
-    start, blank_line = 0, _BLANK_LINE if b"\r" in body else _PLAIN_BLANK_LINE
+    start, plain = 0, b"\r" not in body
+    blank_line = _PLAIN_BLANK_LINE if plain else _BLANK_LINE
     for end in [*(found.end() for found in blank_line.finditer(body)), len(body)]:
-        if frame := body[start:end]:
+        if plain and (usual := _USUAL.fullmatch(body, start, end)):
+            yield usual[0], usual[1]
+        elif frame := body[start:end]:
             # Gemini breaks off a stream with a bare JSON error.
             yield frame, frame if frame[0] == ord("{") else b"\n".join(_values(frame, b"data:")).lstrip()
         start = end

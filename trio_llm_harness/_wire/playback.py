@@ -70,7 +70,8 @@ def _in_framing(tape: Tape, framing: Framing) -> Tape:
     else:
         kind, body = JSON_TYPE, b"[%b]" % b",\r\n".join(texts)
     headers = dict([*tape.response.headers, kind])
-    source = reply_of(tape.format, True, framing, HttpResponse(200, tuple(headers.items()), body)).source
+    response = HttpResponse(200, tuple(headers.items()), body)
+    source = reply_of(tape.format, True, framing, response, {}, "").source
     assert isinstance(source, Recorded)
     return replace(source.tape, error=tape.error)
 

@@ -7,11 +7,12 @@ from .._data.marks import Fail, Mark
 from .._data.reply import Reply
 from .._data.sources import Recorded, Silent
 from .._data.tape import Frame, Framing, Tape
+from .._data.values import brief
 from ..errors import InvalidOutputError
 from .anthropic.decode import AnthropicDecoder
 from .chat.decode import ChatDecoder
 from .decoder import Decoder, Echoes
-from .framing import event_name, frames_of, is_closed, reframe
+from .framing import event_name, frames_of, is_cut, reframe
 from .gemini.decode import GeminiDecoder
 from .reading import NOT_JSON, Unreadable, check, loads
 from .responses.decode import ResponsesDecoder
@@ -26,10 +27,13 @@ _DECODERS: dict[str, type[Decoder]] = {
 
 
 def reply_of(
-    format: str, streamed: bool, framing: Framing, response: HttpResponse, echoes: Echoes | None = None
+    format: str, streamed: bool, framing: Framing, response: HttpResponse, echoes: Echoes, origin: str
 ) -> Reply:
-    """Only a whole body can be `Unreadable`. A stream that goes wrong is a reply that fails at that place."""
-    decoder: Decoder = _DECODERS[format](echoes or {})
+    """Only a whole body can be `Unreadable`. A stream that goes wrong is a reply that fails at that place.
+
+    `origin` names the recording in that failure.
+    """
+    decoder: Decoder = _DECODERS[format](echoes)
     if response.status >= 400:
         error = decoder.errors.read_response(response)
         return Reply(Silent(Tape(format, streamed, framing, response, error)), (Mark(Fail(error)),))
@@ -41,7 +45,7 @@ def reply_of(
         decoder.end()
         frames = [Frame(_last_place(decoder), response.body)]
     else:
-        frames = _Stream(decoder, framing).read(response.body)
+        frames = _Stream(decoder, framing, origin).read(response.body)
     tape = Tape(format, streamed, framing, response, decoder.error, tuple(frames), tuple(decoder.issued))
     source = Recorded(tuple(decoder.events), tape, frozenset(decoder.unnamed))
     return Reply(source, () if tape.error is None else (Mark(Fail(tape.error)),))
@@ -54,9 +58,10 @@ def _last_place(decoder: Decoder) -> int:
 class _Stream:
     """Finds the event that each frame goes out with: the last that it gives, or else the next one's."""
 
-    def __init__(self, decoder: Decoder, framing: Framing) -> None:
+    def __init__(self, decoder: Decoder, framing: Framing, origin: str) -> None:
         self._decoder = decoder
         self._framing = framing
+        self._origin = origin
 
     def read(self, body: bytes) -> list[Frame]:
         decoder = self._decoder
@@ -81,28 +86,32 @@ class _Stream:
         decoder = self._decoder
         if decoder.error is not None:
             return Frame(-1, data)
+        name = event_name(data)
         if not text.startswith(b"{"):
             if text.startswith(b"[DONE]"):
                 decoder.done()
-            elif text and event_name(data) == "error":
+            elif text and name == "error":
                 decoder.failed({"error": text.decode(errors="replace")})
             return Frame(self._place(len(decoder.events), decoder.finishes), data)
         try:
-            payloads = decoder.split(loads(text))
-            places = [self._read(payload, event_name(data)) for payload in payloads]
+            payload = loads(text)
+            if (pieces := decoder.split(payload)) is None:
+                return Frame(self._read(payload, name), data)
+            places = [self._read(piece, name) for piece in pieces]
         except (Unreadable, *NOT_JSON) as cause:
-            if isinstance(cause, Unreadable) or is_closed(data, self._framing) or self._framing == "array":
-                decoder.error = InvalidOutputError(f"an event of the recording cannot be read: {cause}")
+            if isinstance(cause, Unreadable) or not is_cut(data, self._framing):
+                shown = brief(text.decode(errors="replace"))
+                decoder.error = InvalidOutputError(
+                    f"{self._origin}: the event {shown} cannot be read: {cause}"
+                )
             return Frame(-1, data)
-        if len(payloads) == 1:
-            return Frame(places[0], data)
-        rewritten = reframe(data, self._framing, list(map(dumps, payloads)))
+        rewritten = reframe(data, self._framing, list(map(dumps, pieces)))
         return Frame(-1, data, tuple(map(Frame, places, rewritten)))
 
     def _read(self, payload: dict[str, object], name: str) -> int:
-        before = len(self._decoder.events), self._decoder.finishes
+        events, finishes = len(self._decoder.events), self._decoder.finishes
         self._decoder.read(payload, name)
-        return self._place(*before)
+        return self._place(events, finishes)
 
     def _place(self, events: int, finishes: int) -> int:
         decoder = self._decoder

@@ -1,5 +1,6 @@
 """Token counts: estimated where the script gives none, and written and read under each format's names."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -9,6 +10,8 @@ Counts: TypeAlias = dict[str, int | None]
 """Counts under the names of `Usage`'s attributes."""
 UsageNames: TypeAlias = Mapping[str, tuple[str | None, str]]
 """For each attribute of `Usage` that a format carries: the object that holds it, if any, and its key."""
+
+_COUNT = re.compile(r"([0-9]{1,18})(?:\.0)?")
 
 
 def plain_counts(input: int, output: int, reasoning: int | None = None) -> Counts:
@@ -55,8 +58,8 @@ def read_usage(written: object, names: UsageNames) -> dict[str, int]:
     for name, (holder, key) in names.items():
         place = written.get(holder) if holder and isinstance(written, dict) else written
         count = place.get(key) if isinstance(place, dict) else None
-        if (type(count) is int or (type(count) is float and count.is_integer())) and count >= 0:
-            counts[name] = int(count)
+        if count is not None and (found := _COUNT.fullmatch(str(count))):
+            counts[name] = int(found[1])
     return counts
 
 

@@ -1,7 +1,8 @@
 """Real provider traffic as replies, from the cassettes that vcrpy and its kin record."""
 
+from ._exchange import Cassette, Exchange
 from ._limits import MOST_BYTES, CassetteError
-from ._load import Cassette, Exchange, load
+from ._load import load
 
 __all__ = ["MOST_BYTES", "Cassette", "CassetteError", "Exchange", "load"]
 

@@ -24,6 +24,7 @@ _NOT_REPLAYED = {
     "set-cookie",
     "transfer-encoding",
 }
+_METHOD = re.compile("[A-Za-z-]+")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile("[ -~]*")
 
@@ -72,6 +73,8 @@ def target(request: dict[str, Any]) -> tuple[str, str]:
     method, url = _text(request.get("method")), _text(request.get("uri") or request.get("url"))
     if not (method and url):
         raise CassetteError(f"its request has no {'uri' if method else 'method'!r}")
+    if not _METHOD.fullmatch(method):
+        raise CassetteError(f"its request's method, {brief(method)}, is no HTTP method")
     return method.upper(), url
 
 

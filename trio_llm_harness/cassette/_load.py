@@ -3,24 +3,22 @@
 import json
 import os
 import re
-from collections.abc import Callable
-from functools import cached_property, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from .._data.http import HttpRequest, HttpResponse
 from .._data.parts import ReasoningPart
-from .._data.reply import Reply
-from .._data.request import Request, describe_request
+from .._data.request import Request
 from .._data.sources import Recorded
 from .._wire import Provider, WireError
-from .._wire.framing import framing_of
+from .._wire.framing import framing_of, runs_together
 from .._wire.reading import Unreadable, arguments
 from .._wire.routes import FORMATS, Route, find_route
 from .._wire.writing import JSON_TYPE, SSE_TYPE
 from . import _dialects as dialects
 from ._compression import decompress
 from ._event_list import as_stream
+from ._exchange import Cassette, Exchange
 from ._limits import Budget, CassetteError
 
 __tracebackhide__ = True
@@ -31,62 +29,6 @@ _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _MODEL_FIELDS = {"model", "anthropic_version", "input", "messages", "previous_response_id", "prompt"}
 
 
-class Exchange:
-    """One recorded request to a model, and its answer."""
-
-    format: str
-    """`"openai-chat"`, `"openai-responses"`, `"anthropic"` or `"gemini"`."""
-    request: Request
-    """What was asked. It is empty if the file has no request body, or one that was refused as malformed."""
-    http: HttpRequest | None
-    """The request's method, URL and body. Its headers, which may hold a key, are not kept."""
-    status: int
-    """The HTTP status of the answer."""
-
-    def __init__(
-        self,
-        format: str,
-        request: Request,
-        http: HttpRequest | None,
-        status: int,
-        decode: Callable[[], Reply],
-    ) -> None:
-        self.format = format
-        self.request = request
-        self.http = http
-        self.status = status
-        self._decode = decode
-
-    @cached_property
-    def reply(self) -> Reply:
-        """An ordinary reply: the recorded bytes on its own wire, and a translation on any other route."""
-        return self._decode()
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Exchange):
-            return NotImplemented
-        return self._content() == other._content()
-
-    def __repr__(self) -> str:
-        return f"<Exchange {self.format}, HTTP {self.status}, {describe_request(self.request)}>"
-
-    def _content(self) -> tuple[object, ...]:
-        events = getattr(self.reply.source, "events", ())
-        return self.format, self.request, self.status, events, repr(self.reply.ending)
-
-
-class Cassette(list[Exchange]):
-    """A file's exchanges with a model, in order."""
-
-    skipped: int = 0
-    """How many of its interactions were other traffic."""
-
-    @property
-    def replies(self) -> list[Reply]:
-        """Each exchange's reply, for `llm.push(*cassette.replies)`."""
-        return [exchange.reply for exchange in self]
-
-
 def load(path: str | os.PathLike[str]) -> Cassette:
     """Read a cassette: YAML or JSON, compressed or not, of up to `MOST_BYTES`. It runs no code from the file.
 
@@ -95,29 +37,31 @@ def load(path: str | os.PathLike[str]) -> Cassette:
         OSError: The file cannot be opened.
     """
     try:
-        return _Loader().load(Path(path))
+        return _Loader(os.fspath(path)).load()
     except CassetteError as error:
         raise CassetteError(f"{os.fspath(path)}: {error}") from None
 
 
 class _Loader:
-    def __init__(self) -> None:
+    def __init__(self, path: str) -> None:
         from .._wire.recording import reply_of  # It loads every format, which most test runs never need.
 
         self._reply_of = reply_of
+        self._path = self._origin = path
         self._budget = Budget()
         self._provider = Provider()
         self._echoes: dict[str, set[str]] = {}
         self._unheard: list[tuple[Any, Exchange]] = []
 
-    def load(self, path: Path) -> Cassette:
-        text, cassette = self._read(path), Cassette()
+    def load(self) -> Cassette:
+        text, cassette = self._read(), Cassette()
         if (listed := as_stream(text)) is not None:
-            decode = partial(
-                self._reply_of, listed[0], True, "sse", HttpResponse(200, (SSE_TYPE,), listed[1])
-            )
-            return Cassette([Exchange(listed[0], Request(stream=True), None, 200, decode)])
+            format, body = listed
+            response = HttpResponse(200, (SSE_TYPE,), body)
+            decode = partial(self._reply_of, format, True, "sse", response, {}, self._origin)
+            return Cassette([Exchange(format, Request(stream=True), None, 200, decode)])
         for number, interaction in enumerate(dialects.interactions(dialects.parse(text, self._budget)), 1):
+            self._origin = f"{self._path}: interaction {number}"
             try:
                 exchange = self._exchange(interaction)
             except CassetteError as error:
@@ -130,8 +74,8 @@ class _Loader:
                 cassette.append(exchange)
         return cassette
 
-    def _read(self, path: Path) -> str:
-        with path.open("rb") as file:
+    def _read(self) -> str:
+        with open(self._path, "rb") as file:
             self._budget.spend(size := os.fstat(file.fileno()).st_size)
             data = file.read(size + 1 if size else self._budget.left + 1)  # A pipe has no size.
         self._budget.spend(len(data) - size)
@@ -197,6 +141,11 @@ class _Loader:
         framing = framing_of(response.body)
         if framing is None and response.status < 400 and _BINARY.search(response.body, 0, 4096):
             raise CassetteError("the body of its response is binary data, in no compression that it declares")
+        if framing == "sse" and runs_together(response.body):
+            raise CassetteError(
+                "the events of its response have no blank lines between them. "
+                "In YAML, a block that begins with > loses them: use |."
+            )
         if framing is None or (framing == "array" and route.format != "gemini"):
             framing = "sse" if request.stream or _declares_events(response) else "whole"
             framing = "array" if route.action == "stream" and not route.sse else framing
@@ -207,10 +156,16 @@ class _Loader:
             response.status, tuple((dict([usual]) | dict(response.headers)).items()), response.body
         )
         decode = partial(
-            self._reply_of, FORMATS[route.format], request.stream, framing, response, self._echoes
+            self._reply_of,
+            FORMATS[route.format],
+            request.stream,
+            framing,
+            response,
+            self._echoes,
+            self._origin,
         )
         exchange = Exchange(FORMATS[route.format], request, http, response.status, decode)
-        # A stream, which costs the most, is decoded when it is first used. That never fails.
+        # A stream, which costs the most, is decoded on first use. A fault in it ends the reply.
         if framing == "whole":
             try:
                 exchange.reply = decode()

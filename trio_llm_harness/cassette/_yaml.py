@@ -1,7 +1,8 @@
 """YAML as plain data, built from the parser's events.
 
-PyYAML's own loaders do not bound what aliases expand to, and take longer to build their nodes than all
-the rest of loading does. No tag here makes an object or calls anything.
+PyYAML's own loaders first build a graph of nodes. On a large cassette that takes five times the time
+and ten times the memory, and the time grows faster than the file. No tag here makes an object or calls
+anything.
 """
 
 import re
@@ -43,7 +44,7 @@ def parse_yaml(text: str, budget: Budget) -> Any:
         return _Builder(yaml, parser(text), budget).document()
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}" if mark else ""
+        where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = getattr(error, "problem", None) or " ".join(str(error).split())
         raise CassetteError(f"it is not valid YAML{where}: {problem}") from None
 

@@ -1,11 +1,11 @@
 """Reading a recorded chat completion, as OpenAI or a compatible host sent it."""
 
 from collections.abc import Hashable
-from typing import ClassVar, cast
+from typing import ClassVar
 
 from ..._data.common import Normalized
 from ..blocks import Block
-from ..decoder import Decoder, Echoes
+from ..decoder import FIRST, Decoder, Echoes
 from ..reading import Json, check, get, need, objects
 from ..usage import UsageNames, read_usage
 from ..writing import as_text
@@ -60,16 +60,16 @@ class ChatDecoder(Decoder):
         self.read(body | {"choices": [choice | {"delta": message | {"tool_calls": calls}}]}, "")
         self.finish()
 
-    def split(self, payload: Json) -> list[Json]:
+    def split(self, payload: Json) -> list[Json] | None:
         choice = _first_choice(payload)
         delta = get(choice, "delta", dict)
         ends = bool(choice.get("finish_reason") or payload.get("error") or choice.get("error"))
         if len(delta) == 1 and not ends and "tool_calls" not in delta:
-            return [payload]
+            return None
         groups = [{key: delta[key] for key in keys if delta.get(key)} for keys in _CONTENT]
         pieces = [*filter(None, groups), *[{"tool_calls": [call]} for call in objects(delta, "tool_calls")]]
         if len(pieces) + ends < 2:
-            return [payload]
+            return None
         taken = {key for piece in pieces for key in piece}
         pieces[0] |= {key: value for key, value in delta.items() if key not in taken}
         early = {key: value for key, value in payload.items() if key not in ("usage", "error", "x_groq")}
@@ -85,7 +85,8 @@ class ChatDecoder(Decoder):
             self._read_content(delta["content"])
         else:
             self._read_delta(delta)
-        self.count(payload.get("usage") or get(payload, "x_groq", dict).get("usage") or choice.get("usage"))
+        if usage := payload.get("usage") or get(payload, "x_groq", dict).get("usage") or choice.get("usage"):
+            self.count(usage)
         failed = self.failed(payload, certain=name == "error") or self.failed(choice)
         if not failed and (word := choice.get("finish_reason")):
             self.finish(str(word))
@@ -95,7 +96,7 @@ class ChatDecoder(Decoder):
             self.finish()
 
     def count(self, usage: object) -> None:
-        for names in _HOSTS_USAGE if usage else ():
+        for names in _HOSTS_USAGE:
             self.counts |= read_usage(usage, names)
         super().count(usage)
 
@@ -145,9 +146,10 @@ def _is_whole(block: Block) -> bool:
 
 
 def _first_choice(payload: Json) -> Json:
-    for choice in get(payload, "choices", list):
-        if not check("each choice", choice, dict).get("index"):
-            return cast(Json, choice)
+    for given in get(payload, "choices", list):
+        choice: Json = given if type(given) is dict else check("each choice", given, dict)
+        if choice.get("index") in FIRST:
+            return choice
     return {}
 
 

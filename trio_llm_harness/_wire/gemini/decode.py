@@ -7,7 +7,7 @@ from ..._data.common import Normalized
 from ..._data.parts import ToolCallPart
 from ..._data.values import brief, snapshot
 from ..blocks import Block
-from ..decoder import Decoder
+from ..decoder import FIRST, Decoder
 from ..reading import Json, Unreadable, get
 from .request import read_code_part
 from .signatures import read_signature
@@ -44,13 +44,13 @@ class GeminiDecoder(Decoder):
         self.read(body, "")
         self.finish()
 
-    def split(self, payload: Json) -> list[Json]:
+    def split(self, payload: Json) -> list[Json] | None:
         candidate = _first_candidate(payload)
         content = get(candidate, "content", dict)
         parts = children(content, "parts")
         ends = bool(candidate.get("finishReason"))
         if len(parts) + ends < 2:
-            return [payload]
+            return None
         pieces = [{"content": content | {"parts": [part]}, "index": 0} for part in parts]
         last = candidate | ({"content": content | {"parts": [{"text": ""}]}} if ends else pieces.pop())
         return [payload | {"candidates": [piece]} for piece in (*pieces, last)]
@@ -123,4 +123,4 @@ def _add_argument(holder: Any, partial: Json) -> None:
 
 
 def _first_candidate(payload: Json) -> Json:
-    return next((found for found in children(payload, "candidates") if not found.get("index")), {})
+    return next((found for found in children(payload, "candidates") if found.get("index") in FIRST), {})
