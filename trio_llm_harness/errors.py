@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, TypedDict, Unpack, get_args
 
 from ._data.common import Value
-from ._data.values import check_choice, check_count, check_seconds, wrong_type
+from ._data.values import check_choice, check_count, check_headers, check_seconds, wrong_type
 
 __all__ = [
     "AuthenticationError",
@@ -107,7 +107,7 @@ class LLMError(Exception):
         self.status = status
         self.retry_after = None if retry_after is None else check_seconds("retry_after", retry_after)
         self.code = code
-        self.headers = {name.lower(): str(value) for name, value in (headers or {}).items()}
+        self.headers = {} if headers is None else check_headers(headers)
         self.body = body
         self.http = http
         self.cause = self.__cause__ = cause

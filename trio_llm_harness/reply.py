@@ -28,7 +28,7 @@ from ._data.sources import (
     TextBlock,
     Turn,
 )
-from ._data.values import ProviderMetadata, check_count, check_function, snapshot, wrong_type
+from ._data.values import ProviderMetadata, check_count, check_function, check_headers, snapshot, wrong_type
 from .events import Event, RawChunk
 
 __all__ = [
@@ -98,7 +98,7 @@ def tool_call(
         raw: The input as text, in place of `arguments`. It need not be valid JSON.
         chunks: How many deltas to split the input into, or the fragments themselves.
     """
-    return _turn(CallBlock(_fragments(arguments, raw, chunks), None, _name(name), id), **options)
+    return _turn(_call(name, id, _fragments(arguments, raw, chunks)), **options)
 
 
 def hosted_call(
@@ -111,7 +111,7 @@ def hosted_call(
 ) -> Reply:
     """A call that the provider runs itself, and its `result`. With none, the call is left without one."""
     given = None if result is None else Result.of(result)
-    return _turn(CallBlock(_fragments(arguments, None, None), None, _name(name), id, True, given), **options)
+    return _turn(_call(name, id, _fragments(arguments, None, None), True, given), **options)
 
 
 def stop(**options: Unpack[_Options]) -> Reply:
@@ -171,7 +171,7 @@ def http(status: int, *chunks: bytes | str, headers: Mapping[str, str] | None = 
         if not isinstance(chunk, bytes | str):
             raise wrong_type("each chunk", "bytes or a str", chunk)
     body = tuple(RawChunk(chunk.encode() if isinstance(chunk, str) else chunk) for chunk in chunks)
-    return Reply(Http(body, status, tuple((k.lower(), str(v)) for k, v in (headers or {}).items())))
+    return Reply(Http(body, status, tuple(check_headers(headers).items())))
 
 
 def proxy_error(status: int = 502) -> Reply:
@@ -210,10 +210,14 @@ def _strings(chunks: tuple[str, ...]) -> tuple[str, ...]:
     return chunks
 
 
-def _name(name: str) -> str:
+def _call(
+    name: str, id: str | None, chunks: tuple[str, ...], hosted: bool = False, result: Result | None = None
+) -> CallBlock:
     if not isinstance(name, str):
         raise wrong_type("a tool's name", "a str", name)
-    return name
+    if id is not None and not isinstance(id, str):
+        raise wrong_type("a call's id", "a str", id)
+    return CallBlock(chunks, None, name, id, hosted, result)
 
 
 def _dump_model(value: Any) -> Any:
@@ -225,7 +229,7 @@ def _dump_model(value: Any) -> Any:
 def _to_json(what: str, value: object) -> str:
     try:
         return msgspec.json.encode(value, enc_hook=_dump_model).decode()
-    except TypeError as error:
+    except (TypeError, UnicodeError) as error:
         raise TypeError(f"{what} cannot be written as JSON: {error}") from None
 
 

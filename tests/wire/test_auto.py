@@ -10,7 +10,7 @@ import pydantic
 import pytest
 from pydantic import Field
 
-from trio_llm_harness import Message, Request, ScriptError, Tool, ToolChoice, ToolResultPart, reply
+from trio_llm_harness import Message, Request, ScriptError, Tool, ToolChoice, ToolResultPart, reply, sdk
 
 from .drivers import DRIVERS, WEATHER
 
@@ -36,6 +36,8 @@ TYPES = [
     tuple[int, bool, None],
     Annotated[set[str], Field(min_length=3)],
     Annotated[set[int], Field(min_length=3)],
+    Annotated[set[datetime.date], Field(min_length=3)],
+    Annotated[set[pydantic.HttpUrl], Field(min_length=3)],
     Annotated[list[int], Field(max_length=0)],
     Annotated[dict[str, float], Field(min_length=2)],
     Annotated[int, Field(gt=10, multiple_of=7)],
@@ -93,3 +95,20 @@ async def test_a_schema_that_it_cannot_fill_is_reported(harness, llm):
     schema = {"properties": {"id": {"pattern": r"^INV-\d+$"}}, "required": ["id"]}
     with harness.expect(ScriptError), pytest.raises(ScriptError, match=r"the tool 'f'.*Add 'examples'"):
         await llm.client.generate(Request("hi", tools=[Tool("f", input_schema=schema)]))
+
+
+async def test_it_calls_only_the_allowed_tools(llm):
+    llm.always(reply.auto())
+    tools = [{"type": "function", "function": {"name": name}} for name in "fgh"]
+    choice = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": tools[1:]}}
+    answer = await sdk.openai(llm).chat.completions.create(
+        model="m", messages=[{"role": "user", "content": "hi"}], tools=tools, tool_choice=choice
+    )
+    assert [call.function.name for call in answer.choices[0].message.tool_calls] == ["g", "h"]
+
+    config = {
+        "tools": [{"function_declarations": [{"name": name} for name in "fgh"]}],
+        "tool_config": {"function_calling_config": {"mode": "ANY", "allowed_function_names": ["g", "h"]}},
+    }
+    answer = await sdk.gemini(llm).aio.models.generate_content(model="m", contents="hi", config=config)
+    assert [call.name for call in answer.function_calls] == ["g"]

@@ -39,15 +39,18 @@ async def test_embeddings_are_unit_vectors_that_depend_only_on_the_text(llm):
     assert a == again != b
     assert math.hypot(*a) == pytest.approx(1)
     config = {"output_dimensionality": 8}
-    other = await sdk.gemini(llm).aio.models.embed_content(model="m", contents="a", config=config)
-    assert other.embeddings[0].values == pytest.approx(a)
+    for vertexai in (False, True):
+        models = sdk.gemini(llm, vertexai=vertexai).aio.models
+        other = await models.embed_content(model="text-embedding-005", contents="a", config=config)
+        assert other.embeddings[0].values == pytest.approx(a)
 
 
 async def test_model_lists(llm):
     for name in ("openai-chat", "anthropic"):
         models = DRIVERS[name](llm).client.models
         assert [model.id for model in (await models.list()).data] == ["fake-model"]
-        assert (await models.retrieve("mine")).id == "mine"
+        for id in ("mine", "maker/mine", "mine:latest"):
+            assert (await models.retrieve(id)).id == id
     models = sdk.gemini(llm).aio.models
     assert [model.name for model in (await models.list()).page] == ["models/fake-model"]
     assert (await models.get(model="mine")).name == "models/mine"
@@ -76,8 +79,12 @@ async def test_other_hosts_name_the_model_in_the_path(llm, path, key):
         ("/v1/messages", b"{}", "'messages' is missing"),
         ("/v1/messages", b'{"messages": [{"role": "bot"}]}', r"in messages\[0\], 'role' must be one of"),
         ("/v1/responses", b'{"input": [%b]}' % (b"[" * 100_000), "cannot be read"),
+        ("/v1/messages", b'{"messages": [{"role": "user", "content": {}}]}', "a string or an array"),
+        ("/v1/messages", rb'{"system": "\\ud800 \ud83c\udf0d \ud83d"}', "ud83d, half of a surrogate pair"),
+        ("/v1/chat/completions", b'{"messages": [], "tools": [{"name": "f"}]}', "under that key"),
+        ("/v1/responses", b'{"tools": [{"type": "function", "function": {}}]}', "beside its 'type'"),
     ],
-    ids=["endpoint", "syntax", "missing", "role", "depth"],
+    ids=["endpoint", "syntax", "missing", "role", "depth", "content", "surrogate", "flat", "nested"],
 )
 async def test_a_request_that_cannot_be_served_says_why(harness, llm, path, body, words):
     with harness.expect(UnexpectedRequest), pytest.raises(UnexpectedRequest, match=words):

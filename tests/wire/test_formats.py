@@ -3,7 +3,7 @@
 import anthropic
 import pytest
 
-from trio_llm_harness import CompactionPart, RequestRefused, errors, reply, sdk
+from trio_llm_harness import CompactionPart, RequestRefused, ScriptError, errors, reply, sdk
 from trio_llm_harness import events as ev
 
 from .drivers import DRIVERS, http_client
@@ -217,3 +217,43 @@ async def test_an_anthropic_thread_is_one_history(llm, stream):
     assert [result.text for result in last.request.tool_results] == ["A", "B"]
     assert (last.request.user_texts, last.request.system) == (["hi"], "Be brief.")
     assert [tool.name for tool in last.request.tools] == ["lookup"]
+
+
+ASK_CHAT = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
+
+
+async def test_chat_calls_a_custom_tool_as_one(llm):
+    llm.push(reply.tool_call("sql", raw="select 1"))
+    completions = DRIVERS["openai-chat"](llm).client.chat.completions
+    answer = await completions.create(**ASK_CHAT, tools=[{"type": "custom", "custom": {"name": "sql"}}])
+    assert answer.choices[0].message.tool_calls[0].custom.input == "select 1"
+
+
+async def test_chat_answers_the_older_functions_in_their_own_form(harness, llm):
+    call = reply.tool_call("f", {"x": 1}, chunks=3)
+    llm.push(call, call, call + call)
+    completions = DRIVERS["openai-chat"](llm).client.chat.completions
+    ask = ASK_CHAT | {"functions": [{"name": "f"}], "function_call": {"name": "f"}}
+    whole = await completions.create(**ask)
+    async with completions.stream(**ask) as stream:
+        streamed = await stream.get_final_completion()
+    for (choice,) in (whole.choices, streamed.choices):
+        called = choice.message.function_call
+        assert (choice.finish_reason, called.name, called.arguments) == ("function_call", "f", '{"x":1}')
+    assert (llm.requests[0].tools[0].name, llm.requests[0].tool_choice.name) == ("f", "f")
+    with harness.expect(ScriptError), pytest.raises(ScriptError, match="two calls"):
+        await completions.create(**ask)
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (lambda: reply.tool_call("f", id=5), "id must be a str"),
+        (lambda: reply.json("\ud83c"), "cannot be written as JSON"),
+        (lambda: reply.http(200, headers={"x-note": "two\nlines"}), "cannot carry the header 'x-note'"),
+        (lambda: errors.ServerError(headers={"X-Note": "\N{SNOWMAN}"}), "cannot carry the header 'x-note'"),
+    ],
+)
+def test_what_no_wire_can_carry_is_refused_as_it_is_scripted(build, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        build()

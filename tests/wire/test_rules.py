@@ -53,6 +53,9 @@ def chat_cases():
     yield "duplicate-tool-result", [HI, calls("a"), tool("a"), tool("a")], loop
     yield "null-content", [HI, {"role": "assistant"}, HI], [HI, {"role": "assistant", "content": ""}, HI]
     yield "empty-messages", [], [HI]
+    yield "wrong-shape?", [user({"type": "tool_result"})], [user(text("x"), {"type": "a_new_kind"})]
+    unwritten = {"id": "a", "function": {"name": "f", "arguments": {}}}
+    yield "wrong-shape?", [HI, calls() | {"tool_calls": [unwritten]}, tool("a")], loop
     yield "missing-model?", {"model": None, "messages": [HI]}, {"model": "m", "messages": [HI]}
     yield "tool-name-pattern", offer("a.b"), offer("a-b_1")
     yield "tool-name-pattern", [HI, calls("a", name="f\n"), tool("a")], loop
@@ -111,6 +114,11 @@ def responses_cases():
     yield "unstored-response", after("resp_2", HI), after("resp_x", HI)
     yield "tool-name-pattern", offer("a b"), offer("a")
     yield "missing-model?", {"input": "hi"}, {"prompt": {"id": "pmpt_1"}}
+    yield "empty-messages?", {"instructions": "Be brief."}, after("resp_x")
+    yield "wrong-shape?", [HI, call, output | {"output": {"x": 1}}], [HI, call, output | {"output": []}]
+    yield "wrong-shape?", [user(text("x"))], [user(text("x") | {"type": "input_text"})]
+    yield "wrong-shape?", [HI, HI | {"role": "tool"}], [HI, HI | {"role": "developer"}]
+    yield "wrong-shape?", [HI, says(tool_calls=[call]), HI], [HI, says(), HI]
     yield "strict-schema", nested("x"), nested("x", "y")
     yield "duplicate-item-id?", [HI | {"id": "m"}, HI | {"id": "m"}], [HI, HI]
 
@@ -169,6 +177,8 @@ def anthropic_cases():
     yield "thinking-forced-tool", thinks(HI, **forced), thinks(HI, type="adaptive", **forced)
     yield "empty-messages?", {"system": "Be brief.", "messages": []}, [HI]
     yield "missing-model?", {"model": "", "messages": [HI]}, {"model": "m", "messages": [HI]}
+    yield "wrong-shape?", {"messages": [HI], "tools": [{"type": "function", "function": {}}]}, offer("f")
+    yield "wrong-shape?", [user({"type": "image_url"})], [user({"type": "a_new_kind"})]
     yield "missing-max-tokens?", [HI], {"max_tokens": 1, "messages": [HI]}
     yield "tool-name-pattern", offer("x" * 129), offer("x" * 128)
 
@@ -288,6 +298,12 @@ def test_the_failure_points_at_the_message_and_says_what_to_do():
     assert caught.value.rule == "tool-call-without-result"
     for words in ('messages[1] is {"role":"assistant"', "toolu_7", "add an error result"):
         assert words in str(caught.value)
+
+
+def test_a_wrong_shape_is_named():
+    body = {"model": "m", "input": [HI | {"role": "tool"}]}
+    with pytest.raises(RequestRefused, match=r"input\[0\] is .*\nInvalid value for 'role': 'tool'"):
+        run(lambda harness: http_client(harness.llm).post("https://api.openai.com/v1/responses", json=body))
 
 
 async def test_an_unknown_rule_name_gets_near_matches(llm):

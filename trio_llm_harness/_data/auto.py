@@ -21,6 +21,8 @@ def answer(request: Request, text: str) -> Reply:
 def _tools_to_call(request: Request) -> list[Tool]:
     choice = request.tool_choice
     offered = [tool for tool in request.tools if not tool.provider_executed]
+    if choice is not None and choice.allowed:
+        offered = [tool for tool in offered if tool.name in choice.allowed]
     if choice == "none":
         return []
     if choice is not None and choice.name is not None:

@@ -9,16 +9,16 @@ from typing import Any
 from .values import brief
 
 _FORMATS = {
-    "date": "2024-01-01",
-    "date-time": "2024-01-01T00:00:00Z",
-    "time": "00:00:00Z",
-    "duration": "P1D",
-    "email": "user@example.com",
-    "hostname": "example.com",
-    "ipv4": "192.0.2.1",
-    "ipv6": "2001:db8::1",
-    "uri": "https://example.com/",
-    "url": "https://example.com/",
+    "date": "{year}-01-01",
+    "date-time": "{year}-01-01T00:00:00Z",
+    "time": "00:{minute:02}:00Z",
+    "duration": "P{number}D",
+    "email": "user{tag}@example.com",
+    "hostname": "{host}example.com",
+    "ipv4": "192.0.2.{number}",
+    "ipv6": "2001:db8::{number}",
+    "uri": "https://example.com/{tag}",
+    "url": "https://example.com/{tag}",
 }
 _IMPLIED_TYPES = {"properties": "object", "required": "object", "items": "array", "minimum": "number"}
 _MOST_ITEMS = 10_000
@@ -162,7 +162,7 @@ def _string(schema: dict[str, Any], nth: int) -> str:
     if format.startswith("uuid"):
         return f"00000000-0000-4000-8000-{nth:012}"
     if format in _FORMATS:
-        return _FORMATS[format]
+        return _formatted(format, nth)
     least, most = _size(schema, "minLength"), int(schema.get("maxLength", _MOST_ITEMS))
     for text in islice(_candidates(schema, least, most, nth), 200):
         if least <= len(text) <= most and re.search(schema.get("pattern", ""), text):
@@ -170,10 +170,20 @@ def _string(schema: dict[str, Any], nth: int) -> str:
     raise NoExample(f"no string was found for {brief(schema)}")
 
 
+def _formatted(format: str, nth: int) -> str:
+    return _FORMATS[format].format(
+        year=2024 + nth % 1000,
+        minute=nth % 60,
+        number=1 + nth % 254,
+        tag=nth or "",
+        host=f"h{nth}." if nth else "",
+    )
+
+
 def _candidates(schema: dict[str, Any], least: int, most: int, nth: int) -> Iterator[str]:
     yield f"{nth or ''}example".ljust(least, "x")[:most]
     if isinstance(schema.get("default"), str):
         yield schema["default"]
-    yield from _FORMATS.values()
+    yield from (_formatted(format, nth) for format in _FORMATS)
     for length in count(max(1, least)):
         yield from (letter * length for letter in "aA1")

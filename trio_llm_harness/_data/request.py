@@ -80,6 +80,8 @@ class ToolChoice(Word, frozen=True):
     type: ChoiceType
     name: str | None = None
     disable_parallel_tool_use: bool = False
+    allowed: tuple[str, ...] = ()
+    """If there are any, the names of the only tools that may be called."""
 
     def __post_init__(self) -> None:
         check_choice("a tool choice", self.type, _CHOICE_TYPES)

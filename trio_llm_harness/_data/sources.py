@@ -69,7 +69,7 @@ class CallBlock(Value, frozen=True):
         ]
         try:
             arguments = msgspec.json.decode(raw or "{}")
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
             return [*events, ev.ToolInputError(id, name, raw)]
         events.append(ev.ToolCall(id, name, arguments, self.hosted, snapshot(self.metadata)))
         if self.result is not None:

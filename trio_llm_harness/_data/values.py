@@ -4,6 +4,7 @@ import math
 import re
 import reprlib
 import types
+from collections.abc import Mapping
 from typing import Any, TypeAlias, TypeVar
 
 __tracebackhide__ = True
@@ -11,6 +12,8 @@ __tracebackhide__ = True
 T = TypeVar("T")
 
 ProviderMetadata: TypeAlias = dict[str, dict[str, Any]]
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Repr(reprlib.Repr):
@@ -70,6 +73,21 @@ def check_count(what: str, value: object, *, least: int = 0) -> int:
 def check_choice(what: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise ValueError(f"{what} must be one of {', '.join(map(repr, choices))}, not {brief(value)}")
+
+
+def check_headers(headers: Mapping[str, object] | None) -> dict[str, str]:
+    """The headers with their names in lower case and their values as text."""
+    if not isinstance(headers, Mapping | None):
+        raise wrong_type("headers", "a dict", headers)
+    checked = {str(name).lower(): str(value) for name, value in (headers or {}).items()}
+    for name, value in checked.items():
+        if not is_header(name, value):
+            raise ValueError(f"HTTP cannot carry the header {name!r}: {brief(value)}. Use one line of ASCII.")
+    return checked
+
+
+def is_header(name: str, value: str) -> bool:
+    return bool(_HEADER_NAME.fullmatch(name)) and value.isascii() and value.isprintable()
 
 
 def not_async(what: str, value: T) -> T:

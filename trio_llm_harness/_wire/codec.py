@@ -8,11 +8,13 @@ from .. import events as ev
 from .._data.common import FinishReason
 from .._data.http import HttpRequest, HttpResponse
 from .._data.reply import Reply
+from .._data.request import Tool
 from .._data.rules import RuleSet, Violation
 from .._data.tape import Framing
 from .._data.tokens import count_tokens
 from ..errors import LLMError, RateLimit
 from .assembly import Assembler
+from .blocks import Block
 from .exchange import Exchange, Unwritable
 from .judging import Fault, Rule, first_violation
 from .memory import Memory
@@ -113,6 +115,12 @@ class Codec(Assembler, Exchange):
 
     def ping(self) -> bytes:
         return b": ping\n\n"
+
+    def offered(self, block: Block) -> Tool | None:
+        """The request's tool that a block calls."""
+        if block.kind != "call":
+            return None
+        return next((tool for tool in self.request.tools if tool.name == block.name), None)
 
     def finish_word(self, refusal: str | None = None) -> str:
         """The provider's word for why the turn ended. `refusal` is its word for a turn that declines."""

@@ -1,7 +1,7 @@
 """What the formats' request rules share."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from .._data.common import Value
 from .._data.rules import RuleSet, Violation
@@ -48,7 +48,7 @@ def first_violation(
                 status=rule.status,
                 code=rule.code,
             )
-            return Violation(fault.rule, error, f"{_pointer(fault)}\n{ADVICE[fault.rule]}")
+            return Violation(fault.rule, error, f"{_pointer(fault)}\n{ADVICE[fault.rule].format_map(fill)}")
     return None
 
 
@@ -74,6 +74,14 @@ def own_faults(field: str, entries: Sequence[Entry]) -> list[Fault]:
 
 def misnamed(pattern: re.Pattern[str], names: Iterable[str]) -> list[tuple[str, str]]:
     return [("tool-name-pattern", name) for name in names if not pattern.fullmatch(name)]
+
+
+def foreign(items: object, types: Container[str]) -> list[tuple[str, str]]:
+    """Faults for the parts or tools, already read, that have one of another format's `types`."""
+    if not isinstance(items, list):
+        return []
+    found = [item["type"] for item in items if item.get("type") in types]
+    return [("wrong-shape", f"Invalid value for 'type': {kind!r}.") for kind in found]
 
 
 def unpaired(entries: Sequence[Entry], turns: Iterable[Sequence[int]]) -> Iterator[Fault]:

@@ -7,7 +7,7 @@ from .. import errors
 from .._data.parts import MediaPart, Part, TextPart
 from .._data.request import Role, Tool, ToolChoice
 from .judging import Rule
-from .reading import Json, Unreadable, blocks, get, inline_media, linked_media, need
+from .reading import Json, Unreadable, blocks, get, inline_media, linked_media, need, objects
 from .refusals import ErrorShape, ErrorStyle, retry_header
 from .writing import decimal
 
@@ -26,6 +26,11 @@ TOOL_NAME_RULE = Rule(
     "{field}[{index}]",
     "invalid_value",
 )
+
+WRONG_SHAPE_RULE = Rule(
+    "Invalid '{field}[{index}]'. {detail}", "{field}[{index}]", "invalid_value", everywhere=False
+)
+ANTHROPIC_PARTS = ("image", "document", "thinking", "tool_use", "tool_result")
 
 _INVALID = "invalid_request_error"
 _BROKEN = "The server had an error while processing your request. Sorry about that!"
@@ -139,21 +144,27 @@ def read_tool(kind: str, spec: Json, namespace: str | None = None) -> Tool:
 def take_tool_choice(options: Json) -> ToolChoice | None:
     """Take `tool_choice` out of the options. Chat nests under the type what Responses has flat."""
     choice: Any = options.pop("tool_choice", None)
-    name = None
+    name, allowed = None, []
     if isinstance(choice, dict):
         kind = get(choice, "type", str)
-        spec = get(choice, kind, dict) or choice
         if kind == "allowed_tools":
+            spec = get(choice, kind, dict) or choice
             options["allowed_tools"] = spec.get("tools")
+            allowed = [_chosen_name(tool) for tool in objects(spec, "tools")]
             choice = get(spec, "mode", str) or "auto"
         else:
-            choice, name = "tool", get(spec, "name", str) or kind
+            choice, name = "tool", _chosen_name(choice)
     elif choice is None:
         return None
     choice = "required" if choice == "any" else choice  # Mistral's word
     if choice not in ("auto", "none", "required", "tool"):
         raise Unreadable(f"'tool_choice' must be 'auto', 'none', 'required' or an object, not {choice!r}")
-    return ToolChoice(choice, name, options.get("parallel_tool_calls") is False)
+    return ToolChoice(choice, name, options.get("parallel_tool_calls") is False, tuple(allowed))
+
+
+def _chosen_name(choice: Json) -> str:
+    kind = get(choice, "type", str)
+    return get(get(choice, kind, dict) or choice, "name", str) or kind
 
 
 def output_schema(format: Json) -> Json | None:

@@ -1,5 +1,6 @@
 """The provider's side of HTTP for one fake model."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -12,6 +13,8 @@ from .reading import NOT_JSON, Unreadable
 from .routes import Route, find_route
 
 Endpoint: TypeAlias = Callable[[HttpRequest, Route, Memory], Exchange | HttpResponse]
+
+_ESCAPE = re.compile(rb"\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)|\\.", re.IGNORECASE)
 
 
 class Provider:
@@ -33,7 +36,8 @@ class Provider:
         try:
             return _endpoint(route.format or _sender(http), route.action)(http, route, self._memory)
         except (Unreadable, *NOT_JSON) as error:
-            raise WireError(f"the body of {_shown(http)} cannot be read: {error}") from None
+            cause = _half_character(http.body) or error
+            raise WireError(f"the body of {_shown(http)} cannot be read: {cause}") from None
 
 
 @cache
@@ -46,6 +50,13 @@ def _sender(http: HttpRequest) -> str:
     if "anthropic-version" in http.headers:
         return "anthropic"
     return "gemini" if "x-goog-api-key" in http.headers or ".googleapis.com/" in http.url else "chat"
+
+
+def _half_character(body: bytes) -> str | None:
+    """The JSON library's own words for a lone surrogate do not say what is wrong."""
+    if lone := next((found[1] for found in _ESCAPE.finditer(body) if found[1]), None):
+        return f"it holds {lone.decode()}, half of a surrogate pair. Was some text cut inside a character?"
+    return None
 
 
 def _shown(http: HttpRequest) -> str:

@@ -65,7 +65,11 @@ def objects(data: Json, key: str) -> list[Json]:
 def blocks(data: Json, key: str) -> list[Json]:
     """Content that may be a string or a list of blocks, as blocks."""
     value = data.get(key)
-    return [{"type": "text", "text": value}] if type(value) is str else objects(data, key)
+    if type(value) is str:
+        return [{"type": "text", "text": value}]
+    if value is not None and type(value) is not list:
+        raise Unreadable(f"{key!r} must be a string or an array, not {brief(value)}")
+    return objects(data, key)
 
 
 def read_body(raw: bytes | msgspec.Raw) -> Body:

@@ -53,10 +53,12 @@ _ENDPOINTS = [
         ("POST", ":streamGenerateContent", "gemini", "stream", True),
         ("POST", ":countTokens", "gemini", "count", True),
         ("POST", ":(?:embedContent|batchEmbedContents)", "gemini", "embed", True),
+        ("POST", "embedding[^/]*:predict", "gemini", "embed", True),
         ("GET", "/models(?:/[^/]+)?", "", "models", False),
     ]
 ]
 _MODEL = re.compile(r".*/(?:models|tunedModels|endpoints|deployments)/([^/]+?)(?::[a-z]\w+$|/|$)")
+_LISTED_MODEL = re.compile(r".*/models/([^/]+)/?$")
 _VERSIONED = re.compile(r"/(?:v1(?:alpha|beta)?1?|openai|deployments/[^/]+)$")
 _PROVIDER_HOST = re.compile(
     r"(?:.+\.)?api\.openai\.com|api\.anthropic\.com|generativelanguage\.googleapis\.com"
@@ -75,14 +77,14 @@ _MODEL_FIELD = re.compile(rb'"(?:model|messages|input|prompt|previous_response_i
 @lru_cache(maxsize=256)
 def find_route(method: str, url: str) -> Route | None:
     parts = urlsplit(url)
-    path = unquote(parts.path)
+    path = parts.path.replace("%3A", ":")  # An escaped slash is part of a model's name.
     for wanted, pattern, format, action, distinctive in _ENDPOINTS:
         if method.upper() == wanted and (found := pattern.search(path)):
-            model = _MODEL.match(path)
+            model = (_LISTED_MODEL if action == "models" else _MODEL).match(path)
             evident = distinctive or _VERSIONED.search(path[: found.start()]) is not None
             sse = parse_qs(parts.query).get("alt") == ["sse"]
             own_host = parts.hostname in _OWN_HOSTS.get(format, ())
-            return Route(format, action, model[1] if model else "", sse, evident, own_host)
+            return Route(format, action, unquote(model[1]) if model else "", sse, evident, own_host)
     return None
 
 

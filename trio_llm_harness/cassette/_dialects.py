@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from .._data.http import HttpResponse
-from .._data.values import brief
+from .._data.values import brief, is_header
 from ._compression import decompress
 from ._limits import Budget, CassetteError
 from ._yaml import LIST_KEYS, parse_yaml
@@ -25,8 +25,6 @@ _NOT_REPLAYED = {
     "transfer-encoding",
 }
 _METHOD = re.compile("[A-Za-z-]+")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_HEADER_VALUE = re.compile("[ -~]*")
 
 
 def parse(text: str, budget: Budget) -> Any:
@@ -90,7 +88,7 @@ def response_of(response: dict[str, Any], budget: Budget) -> HttpResponse:
     headers = [
         (name, value)
         for name, value in _headers(response).items()
-        if name not in _NOT_REPLAYED and _HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)
+        if name not in _NOT_REPLAYED and is_header(name, value)
     ]
     return HttpResponse(status_of(response), tuple(headers), body_of(response, budget))
 

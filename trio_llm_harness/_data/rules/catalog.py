@@ -1,4 +1,7 @@
-"""Every rule's name, with the usual cause and fix. A name means the same fault on every wire."""
+"""Every rule's name, with the usual cause and fix. A name means the same fault on every wire.
+
+`{detail}` is filled from the fault.
+"""
 
 ADVICE = {
     "tool-call-without-result": (
@@ -30,6 +33,7 @@ ADVICE = {
     "null-content": "Leave a turn that produced nothing out of the history, or give it text.",
     "empty-messages": "Send at least one message beside the system text.",
     "missing-model": "Name the model. A setting that was not found may have left it None or empty.",
+    "wrong-shape": "{detail} Another API may take this form, but this one does not.",
     "missing-max-tokens": "Send max_tokens, which has no default.",
     "empty-message": "Leave a turn that produced nothing out of the history.",
     "empty-parts": "Leave a turn that produced nothing out of the history.",

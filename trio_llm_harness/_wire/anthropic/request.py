@@ -16,7 +16,7 @@ from ..._data.parts import (
 )
 from ..._data.request import Role, Tool, ToolChoice
 from ..history import Entry, entry_of, plain_entry, read_content_as, read_list, read_one, tools_entry
-from ..judging import misnamed
+from ..judging import foreign, misnamed
 from ..memory import Memory
 from ..prompt import Prompt, prompt_of
 from ..reading import (
@@ -40,6 +40,7 @@ _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "
 _CHOICES: dict[str, Any] = {"auto": "auto", "any": "required", "none": "none", "tool": "tool"}
 _OPTIONS = {"stop_sequences": "stop"}
 _TOOL_NAME = re.compile("[a-zA-Z0-9_-]{1,128}")
+_FOREIGN_PARTS = ("image_url", "input_text", "output_text", "input_image")
 _RUN_BY_CALLER = ("bash_2", "text_editor_2", "computer_2", "memory_2")
 
 
@@ -95,7 +96,8 @@ def _read_message(data: Json) -> Entry:
     content = [] if data.get("content") == "" else blocks(data, "content")
     kinds = tuple([need(block, "type", str) for block in content])
     parts: list[Part] = []
-    faults, thoughts, hosted = [], [], []
+    thoughts, hosted = [], []
+    faults = foreign(content, _FOREIGN_PARTS)
     names: dict[str, str] = {}
     for index, (kind, block) in enumerate(zip(kinds, content, strict=True)):
         if (part := _read_block(kind, block, names)) is None:
@@ -170,7 +172,8 @@ def _read_tool(data: Json) -> Entry:
     kind, cache = get(data, "type", str) or "custom", data.get("cache_control")
     if kind != "custom":
         hosted = not kind.startswith(_RUN_BY_CALLER)
-        return tools_entry([Tool(get(data, "name", str) or kind, provider_executed=hosted, native=data)])
+        tool = Tool(get(data, "name", str) or kind, provider_executed=hosted, native=data)
+        return tools_entry([tool], foreign([data], ("function",)))
     name = need(data, "name", str)
     tool = Tool(name, get(data, "description", str), get(data, "input_schema", dict), cache=cache)
     return tools_entry([tool], misnamed(_TOOL_NAME, [name]))

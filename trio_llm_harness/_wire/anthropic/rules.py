@@ -63,6 +63,7 @@ RULES = {
     "empty-messages": Rule("messages: at least one message is required", everywhere=False),
     "missing-model": Rule("model: Field required", everywhere=False),
     "missing-max-tokens": Rule("max_tokens: Field required", everywhere=False),
+    "wrong-shape": Rule("{field}.{index}: {detail}", everywhere=False),
     "tool-name-pattern": Rule(
         "tools.{index}.custom.name: String should match pattern '^[a-zA-Z0-9_-]{{1,128}}$'"
     ),

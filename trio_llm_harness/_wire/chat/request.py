@@ -2,9 +2,17 @@
 
 from ..._data.parts import Part, ReasoningPart, TextPart, ToolCallPart, ToolResultPart
 from ..history import Entry, entry_of, plain_entry, read_list, tools_entry
-from ..judging import misnamed
+from ..judging import foreign, misnamed
 from ..memory import Memory
-from ..openai import ROLES, TOOL_NAME, output_schema, read_content, read_tool, take_tool_choice
+from ..openai import (
+    ANTHROPIC_PARTS,
+    ROLES,
+    TOOL_NAME,
+    output_schema,
+    read_content,
+    read_tool,
+    take_tool_choice,
+)
 from ..prompt import Prompt, prompt_of
 from ..reading import (
     Body,
@@ -23,13 +31,17 @@ from ..reading import (
 from ..routes import Route
 
 _INSTEAD_OF_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
+_FOREIGN_PARTS = (*ANTHROPIC_PARTS, "input_text", "output_text", "input_image", "input_file")
 _OPTIONS = {"max_completion_tokens": "max_tokens"}
 
 
 def read_request(body: Body, route: Route, memory: Memory) -> Prompt:
     history = read_list("messages", take(body, "messages"), _read_message, memory)
     tools = read_list("tools", body.pop("tools", None), _read_tool, memory)
+    tools = tools or read_list("functions", body.get("functions"), _read_function, memory)
     options = common_options(settings(body), _OPTIONS)
+    if (older := options.pop("function_call", None)) is not None:  # the older name
+        options.setdefault("tool_choice", older)
     if "n" in options and not 1 <= need(options, "n", int) <= 128:
         raise Unreadable(f"'n' must be from 1 to 128, not {options['n']}")
     choice, schema = take_tool_choice(options), output_schema(get(options, "response_format", dict))
@@ -41,10 +53,14 @@ def _read_message(data: Json) -> Entry:
         return plain
     role = one_of(data, "role", ROLES)
     parts = read_content(data, "content")
-    faults = []
+    faults = foreign(data.get("content"), _FOREIGN_PARTS)
     if role == "assistant":
-        calls = [_read_call(call) for call in objects(data, "tool_calls")]
-        faults = misnamed(TOOL_NAME, [call.name for call in calls])
+        calls = list(map(_read_call, given := objects(data, "tool_calls")))
+        faults += misnamed(TOOL_NAME, [call.name for call in calls])
+        if any(type(get(call, "function", dict).get("arguments")) is dict for call in given):
+            faults.append(
+                ("wrong-shape", "Invalid type for 'arguments': expected a string, but got an object.")
+            )
         if data.get("tool_calls") == []:
             faults.append(("empty-tool-calls", ""))
         parts = [*_assistant_parts(data, parts), *calls]
@@ -86,5 +102,11 @@ def _read_call(call: Json) -> ToolCallPart:
 
 def _read_tool(data: Json) -> Entry:
     kind = get(data, "type", str) or "function"
+    if kind in ("function", "custom") and kind not in data:
+        raise Unreadable(f"{kind!r} is missing: Chat Completions has a tool's fields under that key")
     tool = read_tool(kind, get(data, kind, dict))
     return tools_entry([tool], () if tool.provider_executed else misnamed(TOOL_NAME, [tool.name]))
+
+
+def _read_function(spec: Json) -> Entry:
+    return _read_tool({"function": spec})

@@ -19,7 +19,6 @@ _UNFILTERED = b'{"prompt_index":0,"content_filter_results":{}}'
 _CHOICE = b'"choices":[{"index":%d,"delta":'
 _END = b',"finish_reason":null}]}\n\n'
 _END_OF_PROSE = b"}" + _END
-_END_OF_ARGUMENTS = b"}}]}" + _END
 
 
 class ChatCodec(Codec):
@@ -53,16 +52,24 @@ class ChatCodec(Codec):
         if block.kind in ("hosted", "compaction"):
             what = f"the hosted call {block.name!r}" if block.kind == "hosted" else "a compaction"
             raise self.cannot_carry(what, "Leave it out, or use the Responses API.")
+        if block.kind == "call" and self._older and any(other.kind == "call" for other in self.blocks):
+            raise self.cannot_carry("two calls in answer to 'functions'", "Script one, or offer 'tools'.")
+
+    def finish_word(self, refusal: str | None = None) -> str:
+        word = super().finish_word(refusal)
+        return "function_call" if word == "tool_calls" and self._older else word
 
     def write_whole(self) -> Json:
         message: Json = {"role": "assistant", "content": None, "refusal": None}
         for block in self.blocks:
-            if block.kind == "call":
+            if block.kind == "call" and self._older:
+                message["function_call"] = {"name": block.name, "arguments": block.text}
+            elif block.kind == "call":
                 message.setdefault("tool_calls", []).append(self._tool_call(block, block.text))
             else:
                 field = FIELDS[block.kind]
                 message[field] = (message.get(field) or "") + block.text
-        if message["content"] is message["refusal"] is message.get("tool_calls") is None:
+        if all(block.kind == "reasoning" for block in self.blocks):
             message["content"] = ""
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": self.finish_word()}
         whole = {
@@ -82,13 +89,18 @@ class ChatCodec(Codec):
         if block.kind != "call":
             block.prefix = b'%b{"%b":' % (self._delta, FIELDS[block.kind].encode())
             return b""
+        if self._older:
+            block.prefix = self._delta + b'{"function_call":{"arguments":'
+            return self._delta + dumps({"function_call": {"name": block.name, "arguments": ""}}) + _END
         index = 0 if "reuse_tool_index" in self.quirks else self._call_count
         self._call_count += 1
         block.prefix = b'%b{"tool_calls":[{"index":%d,"function":{"arguments":' % (self._delta, index)
         return self._delta + dumps({"tool_calls": [{"index": index, **self._tool_call(block, "")}]}) + _END
 
     def write_delta(self, block: Block, text: str) -> bytes:
-        return block.prefix + dumps(text) + (_END_OF_ARGUMENTS if block.kind == "call" else _END_OF_PROSE)
+        if block.kind != "call":
+            return block.prefix + dumps(text) + _END_OF_PROSE
+        return block.prefix + dumps(text) + (b"}}" if self._older else b"}}]}") + _END
 
     def write_close(self, block: Block) -> bytes:
         return b""
@@ -109,11 +121,19 @@ class ChatCodec(Codec):
     def write_error(self, error: LLMError) -> bytes:
         return data_event(ERRORS.payload(error))
 
+    @property
+    def _older(self) -> bool:
+        """Whether the request offers `functions`, which are called in a form of their own."""
+        return "functions" in self.request.options
+
     def _envelope(self) -> bytes:
         return _CHUNK % (self.serial, CREATED, dumps(self.request.model))
 
     def _tool_call(self, block: Block, arguments: str) -> Json:
         id = "" if "omit_call_ids" in self.quirks else block.id
+        # The SDK's type for a chunk knows only functions.
+        if not self.request.stream and (tool := self.offered(block)) and tool.freeform:
+            return {"id": id, "type": "custom", "custom": {"name": block.name, "input": arguments}}
         return {"id": id, "type": "function", "function": {"name": block.name, "arguments": arguments}}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..history import Entry
 from ..judging import Fault, Rule, own_faults, unpaired, uses_tools
-from ..openai import TOOL_NAME_RULE
+from ..openai import TOOL_NAME_RULE, WRONG_SHAPE_RULE
 from ..prompt import Prompt
 
 _EMPTY = "empty array. Expected an array with minimum length 1, but got an empty array instead."
@@ -29,6 +29,7 @@ RULES = {
     ),
     "empty-messages": Rule(f"Invalid 'messages': {_EMPTY}", "messages", "empty_array"),
     "missing-model": Rule("you must provide a model parameter", everywhere=False),
+    "wrong-shape": WRONG_SHAPE_RULE,
     "tool-name-pattern": TOOL_NAME_RULE,
     "empty-tool-calls": Rule(
         f"Invalid 'messages[{{index}}].tool_calls': {_EMPTY}",

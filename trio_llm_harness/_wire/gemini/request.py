@@ -79,10 +79,10 @@ def _tool_choice(options: Json) -> ToolChoice | None:
     if not (config := child(child(options, "toolConfig"), "functionCallingConfig")):
         return None
     kind = _MODES.get(str(config.get("mode")).upper(), "auto")
-    names = get(config, "allowedFunctionNames", list)
+    names = [check("a function's name", name, str) for name in get(config, "allowedFunctionNames", list)]
     if kind == "required" and len(names) == 1:
-        return ToolChoice("tool", check("a function's name", names[0], str))
-    return ToolChoice(kind)
+        return ToolChoice("tool", names[0])
+    return ToolChoice(kind, allowed=tuple(names))
 
 
 def _output_schema(options: Json) -> Json | None:

@@ -9,6 +9,8 @@ from ..writing import json_response
 from .request import read_request
 from .spelling import camel, child, children
 
+_DIMENSIONS = 3072
+
 
 def count(http: HttpRequest, route: Route, memory: Memory) -> HttpResponse:
     body = camel(read_body(http.body))
@@ -19,6 +21,10 @@ def count(http: HttpRequest, route: Route, memory: Memory) -> HttpResponse:
 
 def embeddings(http: HttpRequest, route: Route, memory: Memory) -> HttpResponse:
     body = camel(check("the body", loads(http.body), dict))
+    if "instances" in body:  # Vertex AI
+        size = get(child(body, "parameters"), "outputDimensionality", int) or _DIMENSIONS
+        vectors = [embed(get(item, "content", str), size) for item in children(body, "instances")]
+        return json_response({"predictions": [{"embeddings": {"values": vector}} for vector in vectors]})
     if "requests" in body:
         return json_response({"embeddings": list(map(_embedding, children(body, "requests")))})
     return json_response({"embedding": _embedding(body)})
@@ -26,7 +32,7 @@ def embeddings(http: HttpRequest, route: Route, memory: Memory) -> HttpResponse:
 
 def _embedding(request: Json) -> Json:
     text = "".join([str(part.get("text", part)) for part in children(child(request, "content"), "parts")])
-    return {"values": embed(text, get(request, "outputDimensionality", int) or 3072)}
+    return {"values": embed(text, get(request, "outputDimensionality", int) or _DIMENSIONS)}
 
 
 def models(http: HttpRequest, route: Route, memory: Memory) -> HttpResponse:

@@ -3,13 +3,22 @@
 from ..._data.common import Result
 from ..._data.parts import CompactionPart, Part, ReasoningPart, TextPart, ToolCallPart, ToolResultPart
 from ..history import Entry, entry_of, plain_entry, read_content_as, read_list, tools_entry
-from ..judging import misnamed
+from ..judging import foreign, misnamed
 from ..memory import Memory
-from ..openai import ROLES, TOOL_NAME, output_schema, read_content, read_tool, take_tool_choice
+from ..openai import (
+    ANTHROPIC_PARTS,
+    ROLES,
+    TOOL_NAME,
+    output_schema,
+    read_content,
+    read_tool,
+    take_tool_choice,
+)
 from ..prompt import Prompt, prompt_of
 from ..reading import (
     Body,
     Json,
+    Unreadable,
     arguments,
     common_options,
     get,
@@ -25,6 +34,7 @@ from .store import NAMELESS, Item, Store
 _OPTIONS = {"max_output_tokens": "max_tokens"}
 _NOT_REQUIRED = "'required' is required to be supplied and to be an array including every key in properties."
 _PART_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+_FOREIGN_PARTS = (*ANTHROPIC_PARTS, "text", "image_url")
 _HOSTED_INPUT = ("query", "queries", "code", "url", "pattern")
 
 
@@ -61,10 +71,12 @@ def read_item(data: Json) -> Entry:
     if kind == "message":
         role = one_of(data, "role", ROLES)
         parts = read_content(data, "content")
-        entry = entry_of(kind, ROLES[role], parts)
+        entry = entry_of(kind, ROLES[role], parts, _chat_habits(role, data))
         entry.join = _without_empty_text if role == "assistant" else None
     elif kind.endswith("_output"):
         entry = entry_of(kind, "tool", [ToolResultPart(call_id or id, "", _read_output(data))])
+        if kind == "function_call_output" and not isinstance(data.get("output"), str | list):
+            entry.faults = [("wrong-shape", "Invalid type for 'output': expected a string or an array.")]
     elif parts := model_parts(kind, data):
         entry = entry_of(kind, "assistant", parts)
         entry.join = _without_empty_text
@@ -72,6 +84,15 @@ def read_item(data: Json) -> Entry:
         entry = Entry(kind)
     entry.facts = Item(id, call_id, bool(data.get("encrypted_content")))
     return entry
+
+
+def _chat_habits(role: str, message: Json) -> list[tuple[str, str]]:
+    faults = foreign(message.get("content"), _FOREIGN_PARTS)
+    if ROLES[role] == "tool":
+        faults.append(("wrong-shape", f"Invalid value for 'role': {role!r}."))
+    if message.get("tool_calls"):
+        faults.append(("wrong-shape", "Unknown parameter: 'tool_calls'."))
+    return faults
 
 
 def _without_empty_text(parts: list[Part]) -> list[Part]:
@@ -126,6 +147,8 @@ def _read_tool(data: Json) -> Entry:
         return tools_entry(
             [read_tool(need(tool, "type", str), tool, space) for tool in objects(data, "tools")]
         )
+    if kind == "function" and "name" not in data and kind in data:
+        raise Unreadable("'name' is missing: the Responses API has a tool's fields beside its 'type'")
     tool = read_tool(kind, data)
     faults = misnamed(TOOL_NAME, [tool.name]) if kind == "function" else []
     if data.get("strict") is True and (missing := _first_optional(tool.input_schema)) is not None:

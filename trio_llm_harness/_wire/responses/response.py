@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from ..._data.request import Tool
 from ...errors import LLMError, ServerError
 from ..blocks import Block
 from ..codec import Codec
@@ -136,13 +135,8 @@ class ResponsesCodec(Codec):
         self._sequence += 1
         return named_event({"type": "response." + name, "sequence_number": self._sequence, **fields})
 
-    def _offered(self, block: Block) -> Tool | None:
-        if block.kind != "call":
-            return None
-        return next((tool for tool in self.request.tools if tool.name == block.name), None)
-
     def _growth(self, block: Block) -> tuple[str, str, str, str]:
-        tool = self._offered(block)
+        tool = self.offered(block)
         return _GROWTH["custom" if tool and tool.freeform else block.kind]
 
     def _address(self, block: Block) -> Json:
@@ -156,7 +150,7 @@ class ResponsesCodec(Codec):
         wanted = self.request.options.get("include")
         if item["type"] == "web_search_call" and not (isinstance(wanted, list) and _RESULTS in wanted):
             item.pop("results", None)  # A framework that finds them replays the search in another form.
-        if tool := self._offered(block):
+        if tool := self.offered(block):
             if tool.freeform:
                 item |= {"type": "custom_tool_call", "input": item.pop("arguments")}
             if tool.namespace:

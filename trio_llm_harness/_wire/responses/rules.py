@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ..history import Entry
 from ..judging import Fault, Rule, own_faults
-from ..openai import TOOL_NAME_RULE
+from ..openai import TOOL_NAME_RULE, WRONG_SHAPE_RULE
 from ..prompt import Prompt
 from .store import Store
 
@@ -31,6 +31,12 @@ RULES = {
     "missing-model": Rule(
         "Missing required parameter: 'model'.", "model", "missing_required_parameter", everywhere=False
     ),
+    "empty-messages": Rule(
+        "One of 'input', 'previous_response_id', 'prompt' or 'conversation' must be provided.",
+        code="missing_required_parameter",
+        everywhere=False,
+    ),
+    "wrong-shape": WRONG_SHAPE_RULE,
     "tool-name-pattern": TOOL_NAME_RULE,
     "strict-schema": Rule(
         "Invalid schema for function {detail}", "tools[{index}].parameters", "invalid_function_parameters"
@@ -42,7 +48,7 @@ RULES = {
     ),
 }
 
-_MAY_NAME_A_MODEL = {"prompt", "previous_response_id", "conversation"}
+_HELD_BY_SERVER = {"prompt", "previous_response_id", "conversation"}
 _HIDES_CALLS = ("item_reference", "compaction")
 
 
@@ -50,8 +56,12 @@ def find_faults(prompt: Prompt, store: Store) -> Iterator[Fault]:
     previous = prompt.request.options.get("previous_response_id", "")
     if store.responses.get(previous, True) is None:
         yield Fault("unstored-response", "previous_response_id", detail=previous)
-    if not prompt.request.model and _MAY_NAME_A_MODEL.isdisjoint(prompt.request.options):
-        yield Fault("missing-model", "model")
+    if _HELD_BY_SERVER.isdisjoint(prompt.request.options):
+        if not prompt.request.model:
+            yield Fault("missing-model", "model")
+        if not prompt.history:
+            yield Fault("empty-messages", "input")
+    yield from own_faults("input", prompt.history)
     yield from own_faults("tools", prompt.tools)
     yield from _unpaired(prompt)
     yield from _misplaced_items(prompt, store)
