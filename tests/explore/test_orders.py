@@ -6,7 +6,8 @@ import pytest
 import trio
 
 from trio_llm_harness import Counterexample, NotRepeatable, explore, reply
-from trio_llm_harness._explore import runner
+from trio_llm_harness._core.trio_internals import Loop
+from trio_llm_harness._explore import findings, runner
 
 from ..wire.drivers import DRIVERS
 from .bugs import lost_update
@@ -40,7 +41,8 @@ def test_the_seed_decides_the_samples():
 
 
 @pytest.mark.parametrize(("lag", "tail", "most"), [(3, 0, 3), (12, 0, 10), (12, 10, 10), (200, 200, 10)])
-def test_the_median_runs_to_find_a_lost_update(lag, tail, most):
+def test_the_median_runs_to_find_a_lost_update(lag, tail, most, monkeypatch):
+    monkeypatch.setattr(findings, "_EXTRA_RUNS", 0)  # no shrinking
     runs = []
     for seed in range(11 if lag < 100 else 3):
         with pytest.raises(Counterexample) as caught:
@@ -74,6 +76,65 @@ def test_the_report_keeps_only_the_switches_that_matter():
         assert "chose 'no'" in choice
         assert len(switches) <= 2
         assert switches[-1].endswith("# the window")
+
+
+async def sets_a_past_deadline(log):
+    with trio.CancelScope() as scope:
+        scope.deadline = trio.current_time()
+        await OnTrio(None).pause(2)
+        log.append("not cancelled")
+
+
+async def calls_in(log):
+    trio.lowlevel.current_trio_token().run_sync_soon(log.append, "called")
+    await OnTrio(None).pause(3)
+
+
+async def uses_a_socket(log):
+    async def read():
+        log.append(await right.recv(1))
+
+    async def write():
+        await OnTrio(None).pause(3)
+        await left.send(b"x")
+
+    left, right = trio.socket.socketpair()
+    with left, right:
+        await OnTrio(None).together(read, write)
+
+
+@pytest.mark.parametrize("work", [sets_a_past_deadline, calls_in, uses_a_socket])
+def test_the_turns_that_a_sampled_run_skips_change_nothing(work, monkeypatch):
+    async def test(harness):
+        async def count(name):
+            for _ in range(8):
+                await trio.sleep(0)
+                log.append(name)
+
+        logs.append(log := [])
+        await OnTrio(harness).together(lambda: count("a"), lambda: count("b"), lambda: work(log))
+
+    logs = []
+    explore(test, schedules=22)
+    monkeypatch.setattr(Loop, "skip_turns", lambda loop, go_on: None)
+    explore(test, schedules=22)
+    assert logs[:23] == logs[23:]
+
+
+def test_a_task_that_spins_stalls_at_the_same_step_in_a_replay():
+    async def test(harness):
+        harness.limits.idle_steps, log = 300, []
+
+        async def work(lag):
+            await OnTrio(harness).pause(lag)
+            log.append(lag)
+            while log[0]:
+                await trio.sleep(0)
+
+        await OnTrio(harness).together(lambda: work(0), lambda: work(5))
+
+    with pytest.raises(Counterexample, match="Stalled"):
+        explore(test, schedules=20)
 
 
 def test_a_task_that_polls_for_another_does_not_starve_it():

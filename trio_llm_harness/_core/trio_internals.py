@@ -46,6 +46,9 @@ _require(trio, "_threads", "_subprocess")
 _require(trio._core, "_thread_cache", "_traps", "_entry_queue")
 _require(_run, "TheIOManager", "_r", "_ALLOW_DETERMINISTIC_SCHEDULING", "GLOBAL_RUN_CONTEXT", RUN_LOOP)
 _require(_run.Runner, "clock_autojump_threshold", "deadlines", "entry_queue", "io_manager", "runq", "tasks")
+_require(_run.Runner, "clock", "instruments")
+_require(_run.Deadlines, "_active", "next_deadline")
+_require(trio._core._entry_queue.EntryQueue, "idempotent_queue", "queue")
 _require(Task, "_abort_func", "_attempt_abort", "_counter", "_next_send")
 _require(MockClock(), "_autojump", "_try_resync_autojump_threshold", "_virtual_base")
 _require(trio._threads, AWAITS_THREAD, THREAD_AWAITS_TRIO)
@@ -71,6 +74,30 @@ class _Order(threading.local):
 _order = _Order()
 _switch_lock = threading.Lock()
 _saved_switches: list[tuple[object, bool]] = []
+
+
+class _SkippingQueue(deque[Task]):
+    """Stands in for the run queue. See `Loop.skip_turns`."""
+
+    __slots__ = ("_calls", "_context", "_go_on", "_idempotent_calls", "_instruments", "_runner")
+
+    def __init__(self, runner: Any, go_on: Callable[[Task], bool]) -> None:
+        super().__init__(runner.runq)
+        self._runner, self._go_on = runner, go_on
+        self._context, self._instruments = vars(_run.GLOBAL_RUN_CONTEXT), runner.instruments.data
+        self._calls, self._idempotent_calls = runner.entry_queue.queue, runner.entry_queue.idempotent_queue
+
+    def append(self, task: Task) -> None:
+        runner = self._runner
+        if (
+            self._context.get("task") is not task
+            or "after_task_step" in self._instruments
+            or self._calls
+            or self._idempotent_calls
+            or (runner.deadlines._active and runner.deadlines.next_deadline() <= runner.clock.current_time())
+            or not self._go_on(task)
+        ):
+            deque.append(self, task)
 
 
 class Loop:
@@ -116,6 +143,14 @@ class Loop:
     @patience.setter
     def patience(self, seconds: float) -> None:
         self._runner.clock_autojump_threshold = seconds
+
+    def skip_turns(self, go_on: Callable[[Task], bool]) -> None:
+        """For the rest of the run, offer `go_on` each task that has just passed a checkpoint.
+
+        If it returns true it has taken the task, which is then not queued. It is not asked while an
+        instrument has yet to see the step, or if a turn of the loop would find a timer or a thread's call.
+        """
+        self.queue = self._runner.runq = _SkippingQueue(self._runner, go_on)
 
     def hurry(self, batch: list[Task]) -> None:
         """Move the task that has just been started into the batch that is running, to go next."""

@@ -90,9 +90,9 @@ class Scheduler:
             # A test that waited for something sees it as it happens, not after the code has moved on.
             arrived.remove(self._body)
             self._admit(arrived)
-            batch[:] = (*system, self._pick(self._body).task)  # the last runs first
+            batch[:] = (*system, self._pick(self._body))  # the last runs first
         else:
-            batch[:] = (self._pick(self._next(arrived)).task, *system)
+            batch[:] = (self._pick(self._next(arrived)), *system)
         if ready:  # one task in Trio's queue keeps the loop from going idle
             self._placeholder = next(reversed(ready)).task
             self._queue.append(self._placeholder)
@@ -121,14 +121,14 @@ class Scheduler:
             self._switches.append((last.number, last.steps, chosen.number))
         return chosen
 
-    def _pick(self, chosen: Strand) -> Strand:
+    def _pick(self, chosen: Strand) -> Task:
         del self._ready[chosen]
         self._turn = self._turn + 1 if chosen is self._last else 0
         self._last = chosen
         chosen.steps += 1
         if chosen is self._body:
             self._body_waits = False
-        return chosen
+        return chosen.task
 
     def _meet(self, strand: Strand) -> None:
         pass
@@ -157,6 +157,48 @@ class Drawn(Scheduler):
         self._patience = patience
         self._heap: list[tuple[float, int, Strand]] = []
         self._now = 0.0
+        self._batch: list[Task] = []
+        self._may_skip = False
+
+    def attach(self, world: World, tell: Callable[[str], None]) -> None:
+        world.watch.loop.skip_turns(self._go_on)
+        super().attach(world, tell)
+        self._limits = world.limits
+
+    def on_batch(self, batch: list[Task]) -> None:
+        self._batch, self._may_skip = batch, False
+        super().on_batch(batch)
+
+    def _go_on(self, task: Task) -> bool:
+        """If a turn of Trio's loop would only bring this task back to `on_batch`, make the same pick now.
+
+        A turn for each step costs more than the steps do.
+        """
+        last, watch, ready = self._last, self._watch, self._ready
+        if (
+            task is not last.task
+            or last is self._body
+            or len(self._queue) != (self._placeholder is not None)
+            or watch.idle_steps >= self._limits.idle_steps
+            or not self._patience
+        ):
+            return False
+        if not self._may_skip:  # only a task that blocks can change this, and that ends the batch
+            if self.strands.host is not None or watch.loop.waits_for_io():
+                return False
+            self._may_skip = True
+        chosen = last
+        if ready:
+            self._patience -= 1
+            if self._study is not None:
+                self._study([last])
+            self._now, _, chosen = heappushpop(self._heap, (self._due(last, self._now), last.number, last))
+            if chosen is not (last if self._turn < LONGEST_TURN else next(iter(ready))):
+                self._switches.append((last.number, last.steps, chosen.number))
+        ready[last] = None
+        self._batch.append(self._pick(chosen))
+        watch.idle_steps += 1
+        return True
 
     def _meet(self, strand: Strand) -> None:
         self._strategy.meet(strand)
@@ -171,14 +213,8 @@ class Drawn(Scheduler):
         self._patience -= 1
         if self._study is not None:
             self._study(arrived)
-        if len(arrived) == 1:  # nearly always, the task that has just taken a step
-            strand = arrived[0]
-            self._now, _, strand = heappushpop(
-                self._heap, (self._due(strand, self._now), strand.number, strand)
-            )
-        else:
-            self._admit(arrived)
-            self._now, _, strand = heappop(self._heap)
+        self._admit(arrived)
+        self._now, _, strand = heappop(self._heap)
         return strand
 
 

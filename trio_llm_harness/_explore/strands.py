@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -30,7 +30,7 @@ class Strand:
         self.priority = 0.0
         self.holds: dict[int, float] | None = None
 
-    def frames(self) -> Iterator[FrameType]:
+    def frames(self) -> Iterable[FrameType]:
         """Where it waits, from the outside in."""
         return frames_of(self.task)
 
@@ -48,7 +48,7 @@ class AsyncioStrand(Strand):
         self.steps = 1  # asyncio has started it
         self._host, self._behind = host, behind
 
-    def frames(self) -> Iterator[FrameType]:
+    def frames(self) -> Iterable[FrameType]:
         return self._host.frames_of(self._behind)
 
     def site(self) -> Site | None:
@@ -102,8 +102,12 @@ def short_name(name: str) -> str:
     return name if " " in name else name.rpartition(".")[2]
 
 
-def frames_of(task: Task) -> Iterator[FrameType]:
-    return (frame for frame, _ in task.iter_await_frames())
+def frames_of(task: Task) -> Iterable[FrameType]:
+    return [frame for frame, _ in task.iter_await_frames()]
+
+
+def lines_of(frames: Iterable[FrameType]) -> list[Site]:
+    return [(frame.f_code.co_filename, frame.f_lineno) for frame in frames]
 
 
 def is_below(task: Task, ancestor: Task) -> bool:

@@ -19,7 +19,7 @@ from random import Random
 from trio.lowlevel import Task
 
 from .scheduler import Drawn, Strategy
-from .strands import Key, Strand, Strands
+from .strands import Key, Strand, Strands, lines_of
 
 _MOST_PLACES = 1_000
 _MOST_VISITS = 32
@@ -89,7 +89,7 @@ class Sampler:
     def study(self, strands: Iterable[Strand]) -> None:
         """Note where tasks wait while they compete to run."""
         for strand in strands:
-            stack = (strand.key[0], *((frame.f_code, frame.f_lineno) for frame in strand.frames()))
+            stack = (strand.key[0], *lines_of(strand.frames()))
             if stack in self._places or len(self._places) < _MOST_PLACES:
                 visits = self._places.setdefault(stack, [])
                 if len(visits) < _MOST_VISITS:

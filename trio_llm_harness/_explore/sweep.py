@@ -14,7 +14,7 @@ from trio.lowlevel import Task
 from .._core.job import Job, function_name
 from .._core.sites import Site, is_library, quote, task_site
 from .._core.trio_internals import throw
-from .strands import frames_of, is_below, short_name
+from .strands import frames_of, is_below, lines_of, short_name
 
 if TYPE_CHECKING:
     from .trial import Trial
@@ -30,8 +30,7 @@ class Checkpoint(NamedTuple):
 
     def place(self) -> Hashable:
         """The user's whole stack, since a helper's one line may be reached from many."""
-        lines = [(f.f_code.co_filename, f.f_lineno) for f in self.frames()]
-        return tuple(line for line in lines if not is_library(line[0])) or self.site()
+        return tuple(line for line in lines_of(self.frames()) if not is_library(line[0])) or self.site()
 
 
 NOWHERE = Checkpoint(lambda: None, tuple)
