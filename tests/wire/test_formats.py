@@ -257,3 +257,34 @@ async def test_chat_answers_the_older_functions_in_their_own_form(harness, llm):
 def test_what_no_wire_can_carry_is_refused_as_it_is_scripted(build, words):
     with pytest.raises((TypeError, ValueError), match=words):
         build()
+
+
+async def test_an_empty_list_of_functions_does_not_bring_the_older_form(llm):
+    llm.push(reply.tool_call("f"))
+    answer = await DRIVERS["openai-chat"](llm).ask(tools=True, functions=[])
+    assert [call.name for call in answer.calls] == ["f"]
+
+
+@pytest.mark.parametrize(
+    ("wire", "part", "media"),
+    [
+        (
+            "openai-chat",
+            {"type": "input_audio", "input_audio": {"format": "wav", "data": "eA=="}},
+            ("audio/wav", b"x"),
+        ),
+        ("openai-chat", {"type": "file", "file": {"file_data": "data:text/csv,a%2Cb"}}, ("text/csv", b"a,b")),
+        (
+            "openai-responses",
+            {"type": "input_file", "file_url": "a.pdf?v=1"},
+            ("application/pdf", "a.pdf?v=1"),
+        ),
+        ("anthropic", {"type": "document", "source": {"type": "text", "data": "x"}}, ("text/plain", b"x")),
+        ("anthropic", {"type": "image", "source": {"type": "file", "file_id": "f"}}, ("image/*", "f")),
+    ],
+)
+async def test_files_and_audio_are_media_parts(llm, wire, part, media):
+    llm.push("ok")
+    await DRIVERS[wire](llm).ask([{"role": "user", "content": [part]}])
+    (read,) = llm.requests[0].messages[0].content
+    assert (read.media_type, read.data) == media

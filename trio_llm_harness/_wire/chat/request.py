@@ -38,7 +38,9 @@ _OPTIONS = {"max_completion_tokens": "max_tokens"}
 def read_request(body: Body, route: Route, memory: Memory) -> Prompt:
     history = read_list("messages", take(body, "messages"), _read_message, memory)
     tools = read_list("tools", body.pop("tools", None), _read_tool, memory)
-    tools = tools or read_list("functions", body.get("functions"), _read_function, memory)
+    # `functions` stays among the options only if it is what offers the tools.
+    if tools or not (tools := read_list("functions", body.get("functions"), _read_function, memory)):
+        body.pop("functions", None)
     options = common_options(settings(body), _OPTIONS)
     if (older := options.pop("function_call", None)) is not None:  # the older name
         options.setdefault("tool_choice", older)
