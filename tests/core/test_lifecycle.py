@@ -8,8 +8,9 @@ import time
 
 import pytest
 import trio
+from trio.testing import MockClock
 
-from trio_llm_harness import Stalled, run
+from trio_llm_harness import HarnessError, Stalled, UnexpectedRequest, open_harness, run
 
 
 def test_the_nurserys_tasks_are_cancelled_at_the_end():
@@ -100,3 +101,86 @@ def test_a_run_loop_that_dies_leaves_nothing_behind():
     assert time.time is real
     gc.collect()
     assert run(lambda harness: harness.settle()) is None
+
+
+def test_a_cancellation_from_outside_passes_unless_it_would_hide_a_recorded_error():
+    async def main(swallows):
+        with trio.move_on_after(1) as scope:
+            async with open_harness() as harness:
+                if swallows:
+                    with contextlib.suppress(UnexpectedRequest):
+                        await harness.llm.client.generate("hi")
+                await trio.sleep(2)
+        return scope.cancelled_caught
+
+    assert trio.run(main, False, clock=MockClock(autojump_threshold=0))
+    with pytest.raises(UnexpectedRequest):
+        trio.run(main, True, clock=MockClock(autojump_threshold=0))
+
+
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, pytest.skip.Exception])
+def test_ctrl_c_and_a_skip_win_over_a_recorded_error(kind):
+    async def test(harness):
+        with contextlib.suppress(UnexpectedRequest):
+            await harness.llm.client.generate("hi")
+        raise kind
+
+    with pytest.raises(kind):
+        run(test)
+
+
+def test_the_bodys_failure_and_a_tasks_are_both_reported():
+    async def crashes_when_cancelled():
+        try:
+            await trio.sleep_forever()
+        finally:
+            raise KeyError("task")
+
+    async def test(harness):
+        harness.nursery.start_soon(crashes_when_cancelled)
+        await harness.settle()
+        raise ValueError("body")
+
+    with pytest.RaisesGroup(ValueError, KeyError):
+        run(test)
+
+
+def test_a_failure_keeps_its_own_cause_and_context():
+    async def test(harness):
+        try:
+            raise KeyError("context")
+        except KeyError:
+            raise ValueError("mine") from HarnessError("cause")
+
+    with pytest.raises(ValueError, match="mine") as caught:
+        run(test)
+    assert (type(caught.value.__context__), type(caught.value.__cause__)) == (KeyError, HarnessError)
+
+
+async def test_enter_raises_what_entering_raises(harness):
+    @contextlib.asynccontextmanager
+    async def broken():
+        raise KeyError("entering")
+        yield
+
+    with pytest.raises(KeyError, match="entering"):
+        await harness.enter(broken())
+
+
+def test_an_exit_that_never_ends_is_cancelled_before_older_ones_are_left():
+    left = []
+
+    @contextlib.asynccontextmanager
+    async def block(seconds):
+        yield
+        try:
+            await trio.sleep(seconds)
+        finally:
+            left.append(seconds)
+
+    async def test(harness):
+        await harness.enter(block(1))
+        await harness.enter(block(1e6))
+
+    run(test)
+    assert left == [1e6, 1]

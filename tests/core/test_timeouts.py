@@ -83,6 +83,20 @@ def test_a_signal_at_any_line():
         assert run(lambda harness: harness.settle()) is None
 
 
+def test_the_timeout_is_raised_where_the_test_waits():
+    seen = []
+
+    async def test(harness):
+        signal.raise_signal(signal.SIGALRM)
+        seen.append("not at once")
+        await harness.advance(1)
+        seen.append("never")
+
+    with pytest.raises(pytest.fail.Exception, match="Timeout"):
+        run(test)
+    assert seen == ["not at once"]
+
+
 def test_a_test_that_ends_before_the_timeout_is_delivered_still_fails():
     async def test(harness):
         signal.raise_signal(signal.SIGALRM)
