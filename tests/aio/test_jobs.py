@@ -337,3 +337,52 @@ def test_callbacks_run_in_the_order_of_a_plain_loop(seed):
 
     with contextlib.closing(asyncio.SelectorEventLoop()) as plain:
         assert run(test, seed=seed) == plain.run_until_complete(program())
+
+
+def test_enter_asyncio_lasts_for_the_test_and_ends_after_its_jobs():
+    seen = []
+
+    @contextlib.asynccontextmanager
+    async def service():
+        queue = asyncio.Queue()
+        worker = asyncio.create_task(queue.get())
+        yield queue
+        await asyncio.sleep(5)
+        seen.append(("closed", await worker))
+
+    async def uses(queue):
+        try:
+            await asyncio.sleep(100)
+        finally:
+            queue.put_nowait("job ended")
+
+    async def test(harness):
+        harness.start_asyncio(uses, await harness.enter_asyncio(service()))
+        await harness.advance(1)
+        assert not seen
+
+    run(test)
+    assert seen == [("closed", "job ended")]
+
+
+@pytest.mark.parametrize("when", ["entering", "leaving"])
+def test_a_failure_of_enter_asyncio_fails_the_test(when):
+    @contextlib.asynccontextmanager
+    async def service():
+        if when == "leaving":
+            yield
+        await asyncio.sleep(1)
+        raise KeyError(when)
+
+    with pytest.raises(KeyError, match=when):
+        run(lambda harness: harness.enter_asyncio(service()))
+
+
+def test_asyncio_code_that_was_entered_on_trio_is_pointed_to_enter_asyncio():
+    @contextlib.asynccontextmanager
+    async def service():
+        yield await asyncio.get_event_loop().create_future()
+
+    run(lambda harness: harness.start_asyncio(asyncio.sleep, 0).result())
+    with pytest.raises((AttributeError, RuntimeError), match=r"use harness\.enter_asyncio"):
+        run(lambda harness: harness.enter(service()))

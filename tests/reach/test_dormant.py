@@ -1,18 +1,21 @@
-"""A helper process that waits for input does not make timers real. One that may yet act is waited for."""
+"""A helper that waits for input does not make timers real. One that may yet act is waited for."""
 
 import asyncio
 import contextlib
+import queue
 import shutil
 import socket
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trio
 
 from trio_llm_harness import Stalled, run
+from trio_llm_harness._core import outside
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows what a process waits for")
 
@@ -143,6 +146,61 @@ def test_a_server_that_waits_for_a_database_is_not_dormant(family, tmp_path, mon
         (older_than_the_test := threading.Thread(target=database, daemon=True)).start()
         assert run(test) == 0
         older_than_the_test.join()
+
+
+@pytest.mark.parametrize("seconds", [0, 0.001])
+async def test_a_server_that_is_running_is_waited_for_by_settle_and_advance(harness, monkeypatch, seconds):
+    grace = outside._grace
+    monkeypatch.setattr(
+        outside, "_grace", lambda kind, s: 0 if kind.name in ("PROCESS", "STREAM") else grace(kind, s)
+    )
+    async with serving(python("sum(range(1_000_000))")) as ask:
+        for _ in range(3):
+            job = harness.start(ask)
+            await harness.advance(seconds)
+            assert job.done
+
+
+async def test_settle_waits_for_a_server_that_sleeps_before_it_answers(harness):
+    async with serving(SERVERS["a sleep"]) as ask:
+        await ask()
+        job = harness.start(ask)
+        await harness.settle()
+        assert job.done
+
+
+@pytest.mark.parametrize("timeout", [None, 60])
+async def test_a_thread_that_waits_on_a_simple_queue(harness, real_waits, timeout):
+    def serve(work):
+        while (done := work.get(timeout=timeout)) is not None:
+            time.sleep(0.02)
+            token.run_sync_soon(done.set)
+
+    work, token = queue.SimpleQueue(), trio.lowlevel.current_trio_token()
+    threading.Thread(target=serve, args=[work], daemon=True).start()
+    for _ in range(3):
+        await trio.sleep(100)
+        work.put(done := trio.Event())
+        with trio.fail_after(0.001):
+            await done.wait()
+    work.put(None)
+    assert (harness.now, real_waits()) == (300, [])
+
+
+def test_a_thread_that_waits_for_the_test_itself_holds_no_timer():
+    async def test(harness):
+        await harness.advance(100)
+        return harness._world.watch.outside.kinds
+
+    def once_awaited():
+        while not (future and future[0]._condition._waiters):
+            time.sleep(0.001)
+        return run(test)
+
+    future = []
+    with ThreadPoolExecutor(1) as pool:
+        future.append(pool.submit(once_awaited))
+        assert future[0].result() == []
 
 
 def test_a_stall_names_the_idle_server():

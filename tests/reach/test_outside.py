@@ -121,19 +121,34 @@ async def test_settle_waits_for_a_worker(harness):
     assert job.done
 
 
-@pytest.fixture
-async def busy_process():
-    """One that never ends, and is never dormant."""
-    process = await trio.lowlevel.open_process([sys.executable, "-S", "-c", "import time; time.sleep(1e4)"])
-    yield process
-    process.kill()
-    await process.wait()
+def test_the_end_of_a_test_does_not_wait_for_a_subprocess():
+    async def test(harness):
+        endless = [sys.executable, "-S", "-c", "import time; time.sleep(1e4)"]
+        await harness.nursery.start(trio.run_process, endless)
+        outside, holds = harness._world.watch.outside, harness._world.watch.outside.holds
+        outside.holds = lambda *args, **kwargs: polls.append(kwargs) or holds(*args, **kwargs)
+
+    polls = []
+    run(test)
+    assert 0 < sum(poll["settling"] for poll in polls) < FEW
 
 
-async def test_settle_does_not_wait_for_a_subprocess(harness, polls, busy_process):
-    harness.start(busy_process.wait)
-    await harness.settle()
-    assert len(polls) < FEW
+async def test_a_frozen_wall_clock_does_not_stop_the_harnesss_own(harness, monkeypatch):
+    harness.limits.real_seconds, stop = MOMENT, threading.Event()
+
+    def poller():
+        while not stop.wait(0.001):
+            pass
+
+    # As freezegun does, which also replaces what modules have imported by name.
+    real, ours = time.monotonic, [m for name, m in sys.modules.items() if name.startswith("trio_llm_harness")]
+    for module in [time, *ours]:
+        for name in [name for name, value in vars(module).items() if value is real]:
+            monkeypatch.setattr(module, name, lambda: 0.0)
+    threading.Thread(target=poller).start()
+    await trio.sleep(1)
+    stop.set()
+    assert harness.now == 1
 
 
 @pytest.mark.parametrize("verb", ["advance", "within=0", "within=1"])

@@ -1,8 +1,17 @@
 """Virtual time, kept exact although Trio's clock is a float."""
 
+import functools
 import math
+import time
 
 from trio.testing import MockClock
+
+real_time = (
+    functools.partial(time.clock_gettime, time.CLOCK_MONOTONIC)
+    if hasattr(time, "clock_gettime")
+    else functools.partial(time.monotonic)
+)
+"""`time.monotonic`, out of reach of `patch_time`, freezegun and their like."""
 
 
 class Clock:

@@ -54,43 +54,47 @@ class Dormant:
 
 
 class Dormancy:
+    """Compares each look with the last. The run loop polls for I/O in between, so no output is missed."""
+
     def __init__(self) -> None:
-        self._switches: dict[str, str] = {}
+        self.stirring = False
+        """Whether a subprocess is running, or has run since the last look."""
+        self._switches: dict[str, int | None] = {}
         self._files: set[str] | None = None
 
     def look(self) -> Dormant | None:
-        """The subprocesses, if all are dormant and none has run since the last look.
-
-        The run loop polls for I/O between two looks, so their last output has been seen.
-        """
+        """The subprocesses, if all are dormant."""
         before = self._switches
         try:
             processes = list(procfs.below(os.getpid())) if procfs.AVAILABLE else []
-            self._switches = {
-                t: _switches_if_blocked(pid, t) for pid in processes for t in procfs.threads(pid)
-            }
-            if self._switches != before:
-                self._files = None
-            elif self._files is None and processes and all(before.values()):
-                self._files = _files_if_passive([p for p in processes if procfs.state(f"/proc/{p}") != "Z"])
-        except OSError:  # one has just ended, or may not be looked at
-            self._switches, self._files = {}, None
+            self._switches = {t: procfs.switches(t) for pid in processes for t in procfs.threads(pid)}
+        except OSError:  # one has just ended
+            self._switches = {"": None}
+        self.stirring = self._switches != before or None in before.values()
+        if self.stirring:
+            self._files = None
+        elif self._files is None:
+            self._files = set()
+            with suppress(OSError):  # one may not be looked at
+                self._files = _files_if_dormant(processes)
         return Dormant(self._files) if self._files else None
 
 
-def _switches_if_blocked(pid: int, thread: str) -> str:
-    """How often it has left a core, if it is blocked and has no timer to wake it."""
+def _files_if_dormant(processes: list[int]) -> set[str]:
+    alive = [pid for pid in processes if procfs.state(f"/proc/{pid}") != "Z"]
+    blocked = all(_has_no_timer(pid, thread) for pid in alive for thread in procfs.threads(pid))
+    return _files_if_passive(alive) if blocked else set()
+
+
+def _has_no_timer(pid: int, thread: str) -> bool:
+    if procfs.catches(thread, signal.SIGALRM):
+        return False
     name, arguments = call = procfs.syscall(thread)
     if name in _POINTER:
-        endless = not arguments[_POINTER[name]] or (name == "futex" and _is_spare_worker(pid, thread, call))
-    elif name in _MILLISECONDS:
-        endless = arguments[_MILLISECONDS[name]] % 2**32 >= _AS_GOOD_AS_NONE
-    else:
-        endless = name in (*_READS, *_WAITS)
-    status = procfs.status(thread)
-    has_alarm = int(status.get("SigCgt", "0"), 16) >> (signal.SIGALRM - 1) & 1
-    ended = status.get("State", "").startswith("Z")
-    return status.get("voluntary_ctxt_switches", "") if ended or (endless and not has_alarm) else ""
+        return not arguments[_POINTER[name]] or (name == "futex" and _is_spare_worker(pid, thread, call))
+    if name in _MILLISECONDS:
+        return arguments[_MILLISECONDS[name]] % 2**32 >= _AS_GOOD_AS_NONE
+    return name in (*_READS, *_WAITS)
 
 
 def _is_spare_worker(pid: int, thread: str, call: procfs.Syscall) -> bool:

@@ -25,7 +25,9 @@ EXIT_SECONDS = 60
 class Entered(Generic[T]):
     """Holds the block open in a job, since its cancel scopes could not nest inside the test's."""
 
-    def __init__(self, world: World, manager: AbstractAsyncContextManager[T], site: Site) -> None:
+    def __init__(
+        self, world: World, manager: AbstractAsyncContextManager[T], site: Site, *, on_asyncio: bool = False
+    ) -> None:
         if not isinstance(manager, AbstractAsyncContextManager):
             raise wrong_type("enter's argument", "an async context manager, as after `async with`", manager)
         self._manager = manager
@@ -33,16 +35,22 @@ class Entered(Generic[T]):
         self._leave = trio.Event()
         self._value: list[T] = []
         name = getattr(getattr(manager, "gen", None), "__name__", type(manager).__name__)
-        self.job: Job[None] = Job(world, name, site)
-        self.job._start(self._hold())
+        if on_asyncio:
+            from .aio.job import AsyncioJob
+
+            self.job: Job[None] = AsyncioJob(world, name, site)
+            self.job._launch(lambda: self._hold(world))
+        else:
+            self.job = Job(world, name, site)
+            self.job._start(self._hold(world))
         world.entered.append(self)
 
-    async def _hold(self) -> None:
+    async def _hold(self, world: World) -> None:
         try:
             async with self._manager as value:
                 self._value.append(value)
                 self._ready.set()
-                await self._leave.wait()
+                await world.side().run(self._leave.wait)
         finally:
             self._ready.set()
 

@@ -111,8 +111,15 @@ class Harness:
         """
         return await Entered(self._world, async_cm, direct_caller()).value()
 
+    async def enter_asyncio(self, async_cm: AbstractAsyncContextManager[T]) -> T:
+        """Like `enter`, for one that needs asyncio, such as an application's lifespan.
+
+        Use its value from jobs of `start_asyncio`, which share its loop.
+        """
+        return await Entered(self._world, async_cm, direct_caller(), on_asyncio=True).value()
+
     async def settle(self) -> None:
-        """Wait until every other task is blocked and no worker thread is busy. No time passes."""
+        """Wait until every other task is blocked and no thread or subprocess is busy. No time passes."""
         self._world.check_open()
         await self._world.watch.advance(0)
 

@@ -8,15 +8,16 @@ only once it would have fired for real, and a little more, up to `limits.real_se
 import math
 import threading
 from collections.abc import Hashable
-from time import monotonic  # bound here, so that patch_time does not reach it
 from types import FrameType
 
 import trio
 
 from . import procfs, threads
+from .clock import real_time
 from .dormancy import Dormancy
 from .limits import Limits
 from .ports import Port
+from .queues import Queues
 from .sockets import Pairs
 from .survey import Kind, Survey
 from .trio_internals import Loop
@@ -25,6 +26,7 @@ POLL = 0.002
 
 _WORKING = (Kind.THREAD, Kind.PROCESS, Kind.OTHER_THREAD, Kind.STREAM)
 _THREADS = (Kind.THREAD, Kind.OTHER_THREAD, Kind.LOCKED_THREAD)
+_SETTLING = (*_WORKING, Kind.LOCKED_THREAD, Kind.RUNNING)
 _POLLS_TO_REACT = 1 if procfs.AVAILABLE else 25
 """How long clients must be seen waiting. One may have hung up just before it was seen asleep."""
 
@@ -38,12 +40,16 @@ class Outside:
         self._found: dict[Hashable, Kind] = {}
         self._pairs = Pairs()
         self._dormancy = Dormancy()
+        self._queues = Queues()
+        self._stalling = False
         self._polled_at = 0.0
         self._quiet_polls = 0
         self.token = trio.lowlevel.current_trio_token()
         self.trio_thread = threading.get_ident()
         self.parked: set[int] = set()
         """Threads that are blocked until a task has done something for them."""
+        self.ending = False
+        """Whether the test's body is over, so that settling need not wait for its helper processes."""
         self.ports: list[Port] = []
 
     @property
@@ -65,7 +71,7 @@ class Outside:
         """A client of a port begins to wait, and has yet to react to what it was sent."""
         self._quiet_polls = 0
 
-    def holds(self, now: float, target: float, *, threads_only: bool, advancing: bool = False) -> bool:
+    def holds(self, now: float, target: float, *, settling: bool, advancing: bool = False) -> bool:
         """Whether to wait some more before moving to `target`, which is infinite before a stall."""
         if self._old_work:
             current = set(threads.work_frames().values())
@@ -78,16 +84,12 @@ class Outside:
             self._waits, self._found = {}, {}
             return self._loop.has_news()
         # Adding up short polls leaves out time spent in a debugger.
-        last, self._polled_at = self._polled_at, monotonic()
+        last, self._polled_at = self._polled_at, real_time()
         passed = min(self._polled_at - last, 10 * POLL)
-        # This comes first, so that the survey sees whatever a thread did before it blocked.
-        suspects = any(kind in (*_WORKING, Kind.DORMANT) for kind in self._found.values())
-        dormant = self._dormancy.look() if suspects else None
-        survey = Survey(watched, self.parked, self.ports, self._pairs)
-        survey.take(tasks=tasks)
-        if dormant is not None:
-            survey.excuse(dormant)
-        before, self._waits, self._found = self._waits, {}, survey.found
+        survey = self._survey(watched, tasks)
+        # Work that has used up its time on timers gets it afresh before a stall is reported.
+        before = self._waits if self._stalling or target < math.inf else {}
+        self._waits, self._found, self._stalling = {}, survey.found, target == math.inf
         clients_wait = Kind.CLIENT in survey.found.values()
         self._quiet_polls = self._quiet_polls + 1 if clients_wait else 0
         hold = clients_wait and self._quiet_polls <= _POLLS_TO_REACT
@@ -96,13 +98,29 @@ class Outside:
             self._waits[key] = (began, waited + passed)
             if kind is Kind.CLIENT and (advancing or survey.scripted_pause):
                 continue
-            if kind in _THREADS or not threads_only:
+            if not settling or kind in (_THREADS if self.ending else _SETTLING):
                 # Settling has no timer to be fair to, so a busy worker gets all the time there is.
-                grace = math.inf if threads_only and kind is Kind.THREAD else _grace(kind, target - began)
+                grace = math.inf if settling and kind is Kind.THREAD else _grace(kind, target - began)
                 hold |= waited + passed < min(self._limits.real_seconds, grace)
         if not hold:
             self._quiet_polls = 0
         return hold or self._loop.has_news() or (bool(survey.found) and threads.debugging())
+
+    def _survey(self, watched: list[threading.Thread], tasks: bool) -> Survey:
+        # This look comes first, so that the survey sees whatever a thread did before it blocked.
+        early = any(kind in (*_WORKING, Kind.DORMANT) for kind in self._found.values())
+        dormant = self._dormancy.look() if early else None
+        survey = Survey(watched, self.parked, self.ports, self._pairs)
+        survey.take(tasks=tasks)
+        if dormant is not None:
+            survey.excuse_dormant(dormant)
+        elif Kind.PROCESS in survey.found.values() or Kind.STREAM in survey.found.values():
+            if not early:
+                self._dormancy.look()
+            if self._dormancy.stirring:
+                survey.found[self._dormancy] = Kind.RUNNING
+        survey.excuse_readers(self._queues)
+        return survey
 
 
 def _grace(kind: Kind, virtual_seconds: float) -> float:
@@ -127,6 +145,6 @@ def _older_threads() -> tuple[set[threading.Thread], dict[threading.Thread, Fram
         pooled = threads.belongs_to_executor(thread)
         if pooled and (work := threads.work_frame(stack)) is not None:
             busy[thread] = work
-        elif pooled or threads.is_locked(stack):
+        elif pooled or (threads.is_locked(stack) and not threads.awaits_future(stack)):
             found.remove(thread)
     return found, busy

@@ -54,7 +54,17 @@ def state(folder: str) -> str:
     return _read(f"{folder}/stat").rpartition(")")[2].lstrip()[:1]
 
 
-def status(folder: str) -> dict[str, str]:
+def switches(thread: str) -> int | None:
+    """How often it has gone to sleep. It is `None` unless the thread is asleep now, or has ended."""
+    status = _status(thread)
+    return int(status.get("voluntary_ctxt_switches", 0)) if status.get("State", "R")[0] not in "RD" else None
+
+
+def catches(thread: str, signal: int) -> bool:
+    return bool(int(_status(thread).get("SigCgt", "0"), 16) >> (signal - 1) & 1)
+
+
+def _status(folder: str) -> dict[str, str]:
     lines = (line.partition(":") for line in _read(f"{folder}/status").splitlines())
     return {name: value.strip() for name, _, value in lines}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Collection, Hashable, Iterable
 from contextlib import suppress
@@ -15,6 +16,7 @@ from . import threads
 from . import trio_internals as names
 from .dormancy import Dormant
 from .ports import Port, is_alive, is_running
+from .queues import Queues
 from .sites import descendants
 from .sockets import Ends, Pairs, ends_of
 from .threads import Stack, module
@@ -25,6 +27,7 @@ class Kind(Enum):
 
     # These get their seconds on top of the time to the timer.
     THREAD = "a worker thread", 3.0
+    RUNNING = "a subprocess that is running", math.inf
     PROCESS = "a subprocess", 3.0
     OTHER_THREAD = "a thread", 1.0
     STREAM = "a socket or pipe", 1.0
@@ -66,7 +69,15 @@ class Survey:
         if self._ports:
             self._look_at_clients()
 
-    def excuse(self, dormant: Dormant) -> None:
+    def excuse_readers(self, queues: Queues) -> None:
+        """A thread that waits on an empty queue is like one that waits on a lock."""
+        by_ident = {thread.ident: thread for thread in threading.enumerate()} if self._busy else {}
+        for key, ident in self._busy.items():
+            waiting = ident in by_ident and queues.is_waiting(by_ident[ident], self._stacks[ident][0])
+            if waiting and self.found.pop(key) is Kind.THREAD:
+                self.found[key] = Kind.LOCKED_THREAD
+
+    def excuse_dormant(self, dormant: Dormant) -> None:
         """No subprocess can act before this run does, so nor can whatever waits for one."""
         for key, kind in self.found.items():
             reads = kind is Kind.STREAM and key in self._fds and dormant.shares(self._fds[key])

@@ -77,7 +77,9 @@ def verdict(world: World, failure: BaseException | None) -> BaseException | None
     if first is not None:
         if world.asyncio is None and any(_needs_asyncio(leaf) for leaf in leaves(first)):
             add_note(
-                first, "This code needs asyncio, and ran on Trio. Run it with harness.start_asyncio(...)."
+                first,
+                "This code needs asyncio, and ran on Trio. Run it with harness.start_asyncio(...).\n"
+                "For an `async with` that lasts the whole test, use harness.enter_asyncio(...).",
             )
         shown = {id(error) for leaf in leaves(first) for error in (leaf, leaf.__cause__)}
         others = [error for error in causes if id(error) not in shown and error is not first]
@@ -88,6 +90,8 @@ def verdict(world: World, failure: BaseException | None) -> BaseException | None
 
 
 def _needs_asyncio(error: BaseException) -> bool:
+    if isinstance(error, AttributeError):  # with trio-asyncio imported, `get_event_loop()` gives None
+        return error.obj is None and error.name in ("create_future", "create_task", "run_in_executor")
     signs = ("no running event loop", "received unrecognized yield message")
     return isinstance(error, RuntimeError | TypeError) and any(sign in headline(error) for sign in signs)
 

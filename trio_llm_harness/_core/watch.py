@@ -7,7 +7,6 @@ So there is no watchdog task and no deadline that the code under test could see.
 import math
 import random
 from collections.abc import Awaitable, Callable
-from time import monotonic
 from typing import Any, Protocol, TypeVar
 
 import outcome
@@ -16,7 +15,7 @@ from trio.lowlevel import Task
 
 from .._data.failures import Stalled, WaitTimeout
 from .._data.values import check_seconds
-from .clock import Clock, tolerance
+from .clock import Clock, real_time, tolerance
 from .ledger import Aborted, Ledger
 from .limits import Limits
 from .outside import POLL, Outside
@@ -123,7 +122,7 @@ class Watch:
             target, threshold = math.inf, 0
 
         advancing = first is not None and first.within is None
-        if self.outside.holds(now, target, threads_only=advancing and target == now, advancing=advancing):
+        if self.outside.holds(now, target, settling=advancing and target == now, advancing=advancing):
             self._hold()
         elif self._polled and notify(self._polled):  # a thread may have done its work and ended meanwhile
             self.loop.patience = 0
@@ -202,8 +201,8 @@ class Watch:
 
     def _on_spin(self) -> None:
         if trio.testing.active_thread_count():  # the spinning may be a poll for that thread's work
-            self._thread_excuse = self._thread_excuse or monotonic()
-            if monotonic() - self._thread_excuse < self._limits.real_seconds:
+            self._thread_excuse = self._thread_excuse or real_time()
+            if real_time() - self._thread_excuse < self._limits.real_seconds:
                 self.idle_steps = 0
                 return
         self.stall(

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
-from time import monotonic
 
+from .._core.clock import real_time
 from . import report
 from .failures import BadToken, signature
 from .plan import Plan, read_token
@@ -72,8 +72,8 @@ class Findings:
 
 def allowance() -> Callable[[], bool]:
     """Whether there is time for another run. Once one has failed, the rest only improve the report."""
-    runs, deadline = iter(range(_EXTRA_RUNS)), monotonic() + _EXTRA_SECONDS
-    return lambda: next(runs, None) is not None and monotonic() < deadline
+    runs, deadline = iter(range(_EXTRA_RUNS)), real_time() + _EXTRA_SECONDS
+    return lambda: next(runs, None) is not None and real_time() < deadline
 
 
 def replay_token(runner: Runner, token: str) -> list[str]:

@@ -3,8 +3,8 @@
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from time import monotonic
 
+from .._core.clock import real_time
 from .._data.values import plural
 from .failures import is_failure, is_skip, raised_at
 from .plan import write_token
@@ -27,7 +27,7 @@ class Runner:
         self.phase = "trying every combination of choices"
         self.notes: list[str] = []
         """What would be lost if Ctrl-C or the like ended the exploration now."""
-        self._told_at = monotonic()
+        self._told_at = real_time()
 
     def attempt(self, trial: Trial) -> Trial:
         try:
@@ -45,9 +45,9 @@ class Runner:
                 for note in self.notes:
                     error.add_note(note)
                 raise
-        if monotonic() - self._told_at > PROGRESS_SECONDS:
+        if real_time() - self._told_at > PROGRESS_SECONDS:
             self._progress(f"{plural(self.runs, 'run')} so far, {self.phase}")
-            self._told_at = monotonic()
+            self._told_at = real_time()
         return trial
 
 

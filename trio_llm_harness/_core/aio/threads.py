@@ -12,13 +12,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from enum import Enum, auto
-from time import monotonic  # bound here, so that patch_time does not reach it
 from typing import Any, TypeVar
 
 import outcome
 import trio
 
 from .. import threads
+from ..clock import real_time
 from ..outside import Outside
 
 __tracebackhide__ = True
@@ -134,9 +134,9 @@ class Threads:
         """Wait for the work's end, or else say in what state it is left."""
         pause = 0.0 if work.go.is_set() else _POLL
         work.go.set()
-        began = moving = monotonic()
+        began = moving = real_time()
         while not work.delivered.wait(pause):
-            state, now = work.state(), monotonic()
+            state, now = work.state(), real_time()
             pause = max(_POLL, (now - began) / 10)
             queued = not work.ident and self._behind  # perhaps behind work that waits
             if state is _State.RUNNING and not queued:
