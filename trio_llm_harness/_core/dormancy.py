@@ -91,7 +91,7 @@ def _has_no_timer(pid: int, thread: str) -> bool:
         return False
     name, arguments = call = procfs.syscall(thread)
     if name in _POINTER:
-        return not arguments[_POINTER[name]] or (name == "futex" and _is_spare_worker(pid, thread, call))
+        return not arguments[_POINTER[name]] or _is_spare_worker(pid, thread, call)
     if name in _MILLISECONDS:
         return arguments[_MILLISECONDS[name]] % 2**32 >= _AS_GOOD_AS_NONE
     return name in (*_READS, *_WAITS)
@@ -103,7 +103,7 @@ def _is_spare_worker(pid: int, thread: str, call: procfs.Syscall) -> bool:
     return (
         not is_main
         and procfs.program(pid).startswith("python")
-        and procfs.futex_seconds_left(pid, call) > SLEEP_LIKE
+        and procfs.lock_seconds_left(pid, call) > SLEEP_LIKE
     )
 
 

@@ -1,5 +1,6 @@
 """What Linux shows of a process under `/proc`. Each function raises `OSError` once the process is gone."""
 
+import math
 import os
 import platform
 import struct
@@ -75,11 +76,12 @@ def syscall(thread: str) -> Syscall:
     return Syscall(name, [int(argument, 16) for argument in arguments])
 
 
-def futex_seconds_left(pid: int, call: Syscall) -> float:
-    """Of a wait that has a deadline, as glibc's locks do. For one with a relative timeout it is 0."""
-    operation, deadline = call.arguments[1], call.arguments[3]
-    if operation & 0x7F != _FUTEX_WAIT_BITSET:
+def lock_seconds_left(pid: int, call: Syscall) -> float:
+    """Of a wait on one of glibc's semaphores or conditions, as Python's locks are. For any other call, 0."""
+    if call.name != "futex" or (operation := call.arguments[1]) & 0x7F != _FUTEX_WAIT_BITSET:
         return 0
+    if not (deadline := call.arguments[3]):
+        return math.inf
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         seconds, nanoseconds = struct.unpack("qq", os.pread(memory.fileno(), 16, deadline).ljust(16, b"\0"))
     clock = time.CLOCK_REALTIME if operation & _FUTEX_CLOCK_REALTIME else time.CLOCK_MONOTONIC

@@ -8,6 +8,7 @@ import threading
 from contextlib import suppress
 from queue import SimpleQueue
 from types import FrameType
+from typing import Any
 
 from . import procfs
 from .threads import SLEEP_LIKE
@@ -20,26 +21,25 @@ class Queues:
     def is_waiting(self, thread: threading.Thread, frame: FrameType) -> bool:
         """Whether it has been waiting since the last look. `frame` is its innermost."""
         before = self._switches.pop(thread, None)
-        if _reads_a_queue(frame):
+        if any(queue.empty() for queue in queues_near(frame)):
             with suppress(OSError):
                 folder = f"/proc/self/task/{thread.native_id}"
-                if _waits_long(procfs.syscall(folder)):
+                if waits_long(procfs.syscall(folder)):
                     self._switches[thread] = procfs.switches(folder)
         return before is not None and before == self._switches.get(thread)
 
 
-def _reads_a_queue(frame: FrameType) -> bool:
-    """Other C code waits in the same way, for threads of its own that cannot be seen."""
+def queues_near(frame: FrameType) -> list[SimpleQueue[Any]]:
+    """Those that a frame may be reading. Without one, C code may be waiting for threads of its own."""
     names = frame.f_code.co_names
     if "get" not in names:
-        return False
+        return []
     local = dict(frame.f_locals)
     scopes = (frame.f_globals, getattr(local.get("self"), "__dict__", {}))
     near = [*local.values(), *(scope.get(name) for scope in scopes for name in names)]
-    return any(type(value) is SimpleQueue and value.empty() for value in near)
+    return [value for value in near if type(value) is SimpleQueue]
 
 
-def _waits_long(call: procfs.Syscall) -> bool:
-    if call.name != "futex":
-        return False
-    return not call.arguments[3] or procfs.futex_seconds_left(os.getpid(), call) > SLEEP_LIKE
+def waits_long(call: procfs.Syscall) -> bool:
+    """Whether one of our threads waits on a lock, and neither for the GIL nor as a way to sleep."""
+    return procfs.lock_seconds_left(os.getpid(), call) > SLEEP_LIKE

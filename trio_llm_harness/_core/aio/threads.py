@@ -20,6 +20,7 @@ import trio
 from .. import threads
 from ..clock import real_time
 from ..outside import Outside
+from .servants import Servants
 
 __tracebackhide__ = True
 
@@ -64,6 +65,7 @@ class Threads:
     def __init__(self, outside: Outside) -> None:
         self._outside = outside
         self._local = threading.local()
+        self._servants = Servants()
         self._followed: dict[_Work, None] = {}  # new, or waiting for the loop
         self._callers: deque[_Work] = deque()
         self._behind: set[_Work] = set()  # the loop has gone on without these
@@ -92,6 +94,8 @@ class Threads:
         if work is not None:
             work.called_back = True
             self._callers.append(work)
+        else:
+            self._servants.answered()
         yield
         if work is not None and work.returned:
             self._local.work = None
@@ -99,6 +103,7 @@ class Threads:
 
     def keep_step(self) -> None:
         """After a callback: wait for the work that it started or answered."""
+        self._servants.keep_step()
         while self._callers:
             self._followed[self._callers.popleft()] = None
         for work in list(self._followed):

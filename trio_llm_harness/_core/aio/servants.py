@@ -1,0 +1,50 @@
+"""Threads of a library's own that serve a queue and answer to the loop, as aiosqlite's does.
+
+Once one has answered, the loop waits after each callback until it is back at its queue. So its answers
+arrive at the same step of every run. The loop goes on without one that sleeps or takes long.
+"""
+
+import sys
+import threading
+from time import sleep
+
+from .. import procfs, queues, threads
+from ..clock import real_time
+
+_POLL = 0.00005
+_ASLEEP = 0.05
+_LONG = 2.0
+
+
+class Servants:
+    def __init__(self) -> None:
+        self._home = threading.current_thread()
+        self._followed: dict[threading.Thread, None] = {}
+
+    def answered(self) -> None:
+        """The current thread is scheduling a callback."""
+        if procfs.AVAILABLE and (thread := threading.current_thread()) is not self._home:
+            outermost = threads.stack(sys._getframe())[-5:]
+            if thread not in self._followed and any(map(queues.queues_near, outermost)):
+                self._followed[thread] = None
+
+    def keep_step(self) -> None:
+        for thread in list(self._followed):
+            if not _returns_to_its_queue(thread):
+                del self._followed[thread]
+
+
+def _returns_to_its_queue(thread: threading.Thread) -> bool:
+    folder = f"/proc/self/task/{thread.native_id}"
+    began = moving = real_time()
+    try:
+        while not queues.waits_long(procfs.syscall(folder)):
+            now = real_time()
+            if procfs.switches(folder) is None:
+                moving = now
+            if now - moving > _ASLEEP or now - began > _LONG:
+                return False
+            sleep(_POLL)
+    except OSError:  # it has ended
+        return False
+    return True
