@@ -1,4 +1,7 @@
+import gc
 import os
+
+import pytest
 
 # Read when the frameworks are imported. No test here may reach a real host.
 os.environ.update(
@@ -8,3 +11,11 @@ os.environ.update(
     LANGSMITH_TRACING_V2="false",
     LANGCHAIN_TRACING_V2="false",
 )
+
+
+@pytest.fixture
+def small_heap():
+    """Keeps the frameworks' objects out of `gc.collect`, where they take a second each time."""
+    gc.freeze()
+    yield
+    gc.unfreeze()

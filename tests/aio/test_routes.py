@@ -112,7 +112,7 @@ def test_litellm_is_offline_for_the_length_of_the_test(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")  # the frameworks' own, on any loop
 @pytest.mark.parametrize("agent", [pydantic_ai, openai_agents, langgraph, litellm])
-def test_no_interrupt_raises_a_false_alarm(agent):
+def test_no_interrupt_raises_a_false_alarm(agent, small_heap):
     async def test(harness):
         call = reply.tool_call("lookup", {"query": "x"})
         harness.llm.always(lambda request: "done" if request.tool_results else call)
@@ -126,7 +126,9 @@ def test_no_interrupt_raises_a_false_alarm(agent):
 
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 @pytest.mark.parametrize("agent", [pydantic_ai, openai_agents, langgraph, litellm])
-def test_task_orders_find_a_race_between_tools_and_raise_no_false_alarm(agent, stream):
+def test_task_orders_find_a_race_between_tools_and_raise_no_false_alarm(agent, stream, monkeypatch):
+    monkeypatch.setattr("trio_llm_harness._explore.findings._EXTRA_RUNS", 0)  # no shrinking
+
     async def test(harness, lock):
         state, lags = {"count": 0}, itertools.count(0, 10)
 
@@ -154,7 +156,7 @@ def test_task_orders_find_a_race_between_tools_and_raise_no_false_alarm(agent, s
         assert caught.value.runs > 1
 
 
-def test_a_client_that_the_collector_finds_adds_no_interruption_point():
+def test_a_client_that_the_collector_finds_adds_no_interruption_point(small_heap):
     import openai
 
     leftovers = [openai.AsyncOpenAI(api_key="x", base_url="http://127.0.0.1:9")]

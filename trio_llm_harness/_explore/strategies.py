@@ -18,7 +18,7 @@ from random import Random
 
 from trio.lowlevel import Task
 
-from .scheduler import Drawn, Strategy
+from .drawn import Drawn, Strategy
 from .strands import Key, Strand, Strands, lines_of
 
 _MOST_PLACES = 1_000

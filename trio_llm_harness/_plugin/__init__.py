@@ -5,10 +5,11 @@ from typing import Any
 
 import pytest
 
-from . import marker, private
+from . import marker
+from .claims import claims, drop_anyio_backends
 from .deferred import defer_fixture
 from .fixtures import fake_llm, harness, llm, llm_harness
-from .item import HarnessTest, claims
+from .item import HarnessTest
 
 __all__ = ["fake_llm", "harness", "llm", "llm_harness"]
 
@@ -46,12 +47,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if marker.is_marked(metafunc.definition):
         marker.make_shards(metafunc)
-    # Keep anyio from running one of our tests once for each of its backends.
-    if "anyio_backend" in metafunc.fixturenames and claims(metafunc.definition):
-        item = metafunc.definition
-        users = [private.parameters(item), *(d[-1].argnames for d in private.definitions(item).values() if d)]
-        if not any("anyio_backend" in argnames for argnames in users):
-            metafunc.fixturenames.remove("anyio_backend")
+    drop_anyio_backends(metafunc)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from time import time  # bound here, so that patch_time does not reach it
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -24,28 +22,11 @@ __tracebackhide__ = True
 _RUNNER_MARKERS = ("asyncio", "anyio", "trio")
 
 
-def claims(item: pytest.Function) -> bool:
-    """Whether a test is async, and is explored or uses the harness."""
-    if not (_uses_our_fixtures(item) or is_marked(item)):
-        return False
-    hypothesis = getattr(item.obj, "hypothesis", None)
-    return inspect.iscoroutinefunction(hypothesis.inner_test if hypothesis else item.obj)
-
-
-def _uses_our_fixtures(item: pytest.Function) -> bool:
-    for name in RECIPES.keys() & item.fixturenames:
-        for definition in reversed(private.definitions(item).get(name, ())):
-            if is_ours(definition):
-                return True
-            if name not in definition.argnames:
-                break
-    return False
-
-
 class HarnessTest(private.Function):
     timeline: Timeline | None = None
     """That of the latest run."""
-    _is_early = False
+    reports_early = False
+    """Whether the report that is being made is only for fixtures to read."""
 
     def iter_markers_with_node(self, name: str | None = None) -> Iterator[tuple[Any, pytest.Mark]]:
         """Other async plugins ask for their marker by name, and would run the test as well."""
@@ -103,40 +84,11 @@ class HarnessTest(private.Function):
 
         return run
 
-    @contextmanager
-    def reporting_early(self) -> Iterator[None]:
-        """Pass the block's outcome to `pytest_runtest_makereport`, as that of the call. It is not logged.
-
-        Fixtures learn a test's outcome from that hook, and some are torn down before the call has ended.
-        """
-        began = time()
-        try:
-            yield
-        except BaseException as error:
-            self._report_early(began, error)
-            raise
-        self._report_early(began, None)
-
-    def _report_early(self, began: float, error: BaseException | None) -> None:
-        __tracebackhide__ = False  # pytest needs one frame to show for a skip
-        if error is not None and type(error).__module__ == "hypothesis.errors":
-            with pytest.raises(pytest.skip.Exception) as skipped:
-                pytest.skip("Hypothesis gave up this example")
-            error = skipped.value
-        call = pytest.CallInfo.from_call(lambda: None, "call")
-        call.start, call.duration = began, call.stop - began
-        call.excinfo = None if error is None else pytest.ExceptionInfo.from_exception(error)
-        self._is_early = True
-        try:
-            self.ihook.pytest_runtest_makereport(item=self, call=call)
-        finally:
-            self._is_early = False
-
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
         """For a failed exploration: the test's own exception first, and then the explorer's report."""
         from .._explore import Counterexample
 
-        if self._is_early:  # pytest's own style takes longer than many runs
+        if self.reports_early:  # pytest's own style takes longer than many runs
             return excinfo.getrepr(style="native")
         error = excinfo.value
         if not isinstance(error, Counterexample) or error.__cause__ is None:
@@ -149,7 +101,7 @@ class HarnessTest(private.Function):
         return shown
 
     def finish_report(self, report: pytest.TestReport) -> None:
-        if self._is_early:
+        if self.reports_early:
             return
         timeline, self.timeline = self.timeline, None  # pytest keeps every item until it exits
         if report.failed and timeline:

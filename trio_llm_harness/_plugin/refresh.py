@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from . import private
 from .deferred import is_ours
+from .early_report import reporting_early
 
 if TYPE_CHECKING:
     from .item import HarnessTest
@@ -31,7 +32,7 @@ class Refresher:
     def fresh(self) -> Iterator[None]:
         """One run. Its teardown is part of it, so that a fixture's last check fails the run that it saw."""
         try:
-            with self._item.reporting_early() if self._sees_item else nullcontext():
+            with reporting_early(self._item) if self._sees_item else nullcontext():
                 if self._used:
                     self._set_up()
                 self._used = True

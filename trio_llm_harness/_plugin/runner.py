@@ -17,6 +17,7 @@ from .._core.harness import Harness
 from .._core.lifecycle import hosting, lone_failure_nursery, raise_as_is, run_trio, watching
 from .._data.failures import HarnessError, Misuse
 from .deferred import HARNESS, Deferred
+from .early_report import reporting_early
 from .private import nursery_placeholder
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class _Fixtures:
         sees_item = any("request" in recipe._kwargs for recipe in recipes)
         results = []
         async with self._stack:
-            with item.reporting_early() if sees_item else nullcontext():
+            with reporting_early(item) if sees_item else nullcontext():
                 for recipe in recipes:
                     if not _uses_harness(recipe):
                         await self._build(recipe)
