@@ -162,6 +162,46 @@ CASES = {
         *made at test_user.py:4: *
         """,
     ),
+    "forgotten with, in a test that passes": (
+        """
+        async def test(harness):
+            harness.patch_time()
+        """,
+        """
+        *patch_time() was called without `with`, so it did nothing*
+        *made at test_user.py:4: *
+        """,
+    ),
+    "forgotten with, in a test that fails": (
+        """
+        async def test(llm):
+            sdk.intercept(llm)
+            raise type("APIConnectionError", (Exception,), {})
+        """,
+        """
+        *No request reached the fake model*
+        *Also: Misuse: sdk.intercept() was called without `with`*
+        """,
+    ),
+    "forgotten with, on expect": (
+        """
+        async def test(harness):
+            from trio_llm_harness import Stalled
+            harness.expect(Stalled)
+        """,
+        """
+        *expect() was called without `with`, so it checked nothing*
+        """,
+    ),
+    "awaited job": (
+        """
+        async def test(harness):
+            await harness.start(trio.sleep, 1)
+        """,
+        """
+        *use `await job.result()`*
+        """,
+    ),
     "asyncio code on Trio": (
         """
         async def test(harness):

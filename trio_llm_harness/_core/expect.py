@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar
 from .._data.failures import HarnessError, Stalled, TaskLeak
 from .._data.values import wrong_type
 from .ledger import Aborted, leaves
+from .sites import Site
 from .verdict import stream_leak, unused_reply
 
 if TYPE_CHECKING:
@@ -23,13 +24,15 @@ class Expectation(Generic[E]):
     error: E
     """After the block: the first error that matched."""
 
-    def __init__(self, world: World, kind: type[E]) -> None:
+    def __init__(self, world: World, kind: type[E], site: Site) -> None:
         if not (isinstance(kind, type) and issubclass(kind, HarnessError)):
             raise wrong_type("expect's argument", "a HarnessError type (for others, use pytest.raises)", kind)
         self._world = world
         self._kind = kind
+        world.unentered[self] = ("expect() was called without `with`, so it checked nothing.", site)
 
     def __enter__(self) -> Self:
+        self._world.unentered.pop(self, None)
         self._earlier = {id(error): error for error in self._world.ledger.errors}
         self._earlier_streams = {*self._world.open_streams, *self._world.collected_streams}
         return self

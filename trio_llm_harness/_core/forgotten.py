@@ -1,4 +1,4 @@
-"""Verbs that did nothing because the test forgot an `await` or an `async with`. That must not pass."""
+"""Verbs that did nothing because the test forgot an `await` or a `with`. That must not pass."""
 
 from __future__ import annotations
 
@@ -38,6 +38,5 @@ def catch_missing_awaits(world: World) -> Iterator[None]:
 
 
 def record_unentered(world: World) -> None:
-    for site in world.unentered.values():
-        message = "a scenario was made and never entered, so it ran nothing. Use `async with`."
+    for message, site in world.unentered.values():
         world.ledger.record(Misuse(f"{message}\n  made at {quote(site)}"))

@@ -188,7 +188,7 @@ class Harness:
         A function that was imported earlier with `from time import ...` is not reached.
         """
         self._world.check_open()
-        return self._world.undone_at_close(patch_time(self._world.clock))
+        return self._world.block("patch_time()", patch_time(self._world.clock), direct_caller())
 
     def expect(self, error_type: type[E]) -> Expectation[E]:
         """The `with` block must produce this `HarnessError`, raised or only recorded. It is then forgiven.
@@ -196,7 +196,7 @@ class Harness:
         For `StreamLeak`, `TaskLeak` and `UnusedReply`, the end of the block counts as that of the test.
         """
         self._world.check_open()
-        return Expectation(self._world, error_type)
+        return Expectation(self._world, error_type, direct_caller())
 
     def choose(self, *options: T) -> T:
         """Under `explore`: each option, one per run."""

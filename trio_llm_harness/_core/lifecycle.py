@@ -92,6 +92,7 @@ async def hosting(harness: Harness) -> AsyncIterator[None]:
         try:
             yield
         except FAILURES:
+            record_unentered(world)
             await _wind_down(world, settle=False)
             raise
         record_unentered(world)

@@ -240,7 +240,10 @@ class FakeLLM(Endpoint[Call]):
             f"{call.label} passes limits.requests ({world.limits.requests:,}). "
             f"It asks: {describe_request(call.request)}\n  sent from {quote(user_caller())}"
         )
-        advice = "Look for a tool loop or a retry loop with no bound, or raise harness.limits.requests."
+        advice = (
+            "Look for a tool loop or a retry loop with no bound, or raise harness.limits.requests. "
+            "A bound that reads the `time` module needs harness.patch_time()."
+        )
         error = world.ledger.record(Stalled(f"{reason}\n{advice}"))
         if trio.lowlevel.current_task() is not world.watch.body:
             throw(world.watch.body, error)

@@ -28,7 +28,11 @@ class Scenario(Generic[T]):
     def __init__(self, world: World, start: Callable[[], Job[T]], site: Site) -> None:
         self._world = world
         self._start = start
-        self._site = world.unentered[self] = site
+        self._site = site
+        world.unentered[self] = (
+            "a scenario was made and never entered, so it ran nothing. Use `async with`.",
+            site,
+        )
         self._job: Job[T] | None = None
         self._leaving = False
         self._failure: UnhandledRequest | None = None

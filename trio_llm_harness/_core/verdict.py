@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from .._data.failures import HarnessError, StreamLeak, UnusedReply
 from .._data.values import plural
+from .hints import hints
 from .ledger import headline, leaves
 from .sites import quote, where
 
@@ -75,25 +76,14 @@ def verdict(world: World, failure: BaseException | None) -> BaseException | None
     if first is None and world.explorer is None:  # an explorer judges all its runs together
         first = unused_reply(world)
     if first is not None:
-        if world.asyncio is None and any(_needs_asyncio(leaf) for leaf in leaves(first)):
-            add_note(
-                first,
-                "This code needs asyncio, and ran on Trio. Run it with harness.start_asyncio(...).\n"
-                "For an `async with` that lasts the whole test, use harness.enter_asyncio(...).",
-            )
+        for hint in hints(world, first):
+            add_note(first, hint)
         shown = {id(error) for leaf in leaves(first) for error in (leaf, leaf.__cause__)}
         others = [error for error in causes if id(error) not in shown and error is not first]
         for index, other in enumerate(others[:_MOST_SHOWN]):
             whole = index == 0 and isinstance(other, HarnessError)
             add_note(first, "Also: " + (f"{type(other).__name__}: {other}" if whole else headline(other)))
     return first
-
-
-def _needs_asyncio(error: BaseException) -> bool:
-    if isinstance(error, AttributeError):  # with trio-asyncio imported, `get_event_loop()` gives None
-        return error.obj is None and error.name in ("create_future", "create_task", "run_in_executor")
-    signs = ("no running event loop", "received unrecognized yield message")
-    return isinstance(error, RuntimeError | TypeError) and any(sign in headline(error) for sign in signs)
 
 
 def add_note(error: BaseException, text: str) -> None:

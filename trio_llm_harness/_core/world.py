@@ -55,7 +55,8 @@ class World:
         self.gates: list[Gate[Any]] = []
         self.scenarios: list[Scenario[Any]] = []
         self.entered: list[Entered[Any]] = []
-        self.unentered: dict[Scenario[Any], Site] = {}
+        self.unentered: dict[object, tuple[str, Site]] = {}
+        """Blocks that were made and not yet entered, each with what to say if it stays so."""
         self.running: dict[Job[Any], None] = {}
         self.unread: dict[Job[Any], None] = {}
         self.open_streams: dict[BaseCall, Site | None] = {}
@@ -66,9 +67,16 @@ class World:
         """The harness's nursery, while it takes new tasks."""
         return None if self.hosted_by is None or is_closed(self.hosted_by) else self.hosted_by
 
+    def block(
+        self, verb: str, manager: AbstractContextManager[object], site: Site
+    ) -> AbstractContextManager[None]:
+        """`manager`, which has to be entered, and is also left if the run is abandoned inside it."""
+        self.unentered[manager] = (f"{verb} was called without `with`, so it did nothing.", site)
+        return self._block(manager)
+
     @contextmanager
-    def undone_at_close(self, manager: AbstractContextManager[object]) -> Iterator[None]:
-        """`with manager`, which is also left if the run is abandoned inside the block."""
+    def _block(self, manager: AbstractContextManager[object]) -> Iterator[None]:
+        del self.unentered[manager]
         with self.cleanup.enter_context(ExitStack()) as block:
             block.enter_context(manager)
             yield

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from .._core import threads
 from .._core.llm import FakeLLM
-from .._core.sites import descendants, quote, user_caller
+from .._core.sites import descendants, direct_caller, quote, user_caller
 from .._data.failures import UnexpectedRequest
 from .._data.http import HttpRequest
 from .._wire import is_model_request
@@ -43,7 +43,7 @@ def intercept(llm: FakeLLM) -> AbstractContextManager[None]:
     """
     interceptor = _Interceptor(llm)
     load_certificates_lazily(llm._world)
-    return llm._world.undone_at_close(_intercepting(interceptor))
+    return llm._world.block("sdk.intercept()", _intercepting(interceptor), direct_caller())
 
 
 @contextmanager
