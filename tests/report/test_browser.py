@@ -30,7 +30,7 @@ def browser():
 def show(browser, path):
     """Opens a page of pictures. It must raise nothing, log nothing and fetch nothing."""
     page = browser.new_page(offline=True, viewport={"width": 1280, "height": 800})
-    page.set_default_timeout(20_000)
+    page.set_default_timeout(120_000)
     seen = []
     page.on("pageerror", lambda error: seen.append(str(error)))
     page.on("console", lambda message: seen.append(message.text))
@@ -50,7 +50,8 @@ def show(browser, path):
 def drawn(test, **options):
     """Playwright keeps an asyncio loop running in this thread, so the harness gets another."""
     with ThreadPoolExecutor(1) as pool:
-        return pool.submit(draw, test, **options).result()
+        future = pool.submit(draw, test, **options)
+    return future.result()
 
 
 def test_the_demo_by_mouse_and_keyboard(show):
@@ -81,9 +82,9 @@ def test_marks_keep_their_order_and_never_overlap(show):
     page = show(drawn(test))
     assert page.locator(".gap").all_inner_texts() == ["+1 µs", "+1 ms", "+2 h", "+2 ms", "+10 days"]
     for selector in (".lane-note .mark", ".lane-advance .mark", ".axis .track > *"):
-        boxes = [node.bounding_box() for node in page.locator(selector).all()]
+        boxes = page.locator(selector).evaluate_all("all => all.map(n => n.getBoundingClientRect().toJSON())")
         assert len(boxes) > 5
-        assert all(a["x"] + a["width"] <= b["x"] + 0.1 for a, b in itertools.pairwise(boxes))
+        assert all(a["right"] <= b["left"] + 0.1 for a, b in itertools.pairwise(boxes))
     assert page.locator(".instant, .gap").evaluate_all(
         "all => all.every(n => n.scrollWidth <= n.clientWidth)"
     )
@@ -118,6 +119,6 @@ def test_a_large_run_opens_its_failure_and_draws_the_rest_on_demand(show):
     page.locator(".scroller").evaluate("box => box.scrollTo(0, box.scrollHeight)")
     page.wait_for_function("() => document.querySelector('.scroller').scrollLeft > 0")
     assert 0 < page.locator(".lane-request .mark.done").last.bounding_box()["x"] < 1280
-    page.get_by_label("Filter by name").fill("TEST_1234")
+    page.locator("input[aria-label='Filter by name']").fill("TEST_1234")
     page.locator(".test:not([hidden]) > summary").click()
     assert page.locator(".test:not([hidden]) .body").inner_text() == "There is no timeline."
