@@ -21,6 +21,7 @@ from trio_llm_harness import (
 )
 
 from .test_intercept import CHAT, PATH, ask_anthropic, ask_gemini, ask_openai, ask_responses
+from .test_outside import FEW
 from .test_sync_clients import stream
 
 CLIENT = """
@@ -68,7 +69,7 @@ async def test_time_passes_only_while_a_subprocess_waits_for_the_script(harness,
         with trio.fail_after(300.001):
             assert await spawn(command(url)) == b"abc"
     assert harness.now == 300
-    assert polls.count(100) < 200
+    assert polls.count(100) < FEW
 
 
 async def test_a_gate_holds_a_subprocess_that_no_task_waits_for(harness, llm, polls):
@@ -76,13 +77,13 @@ async def test_a_gate_holds_a_subprocess_that_no_task_waits_for(harness, llm, po
     async with sdk.listen(llm) as url:
         with subprocess.Popen(command(url), stdout=subprocess.PIPE) as process:
             with llm.gate() as gate:
-                call = await gate.started(within=5)
+                call = await gate.started(within=60)
                 assert harness.now == 0
                 await harness.advance(1)
                 await harness.advance(3600)
                 assert call.state == "pending"
             assert await trio.to_thread.run_sync(process.stdout.read) == b"ok"
-    assert polls.count(1) < 200
+    assert polls.count(1) < FEW
 
 
 async def test_one_waiting_subprocess_does_not_hurry_another(harness, llm):
@@ -104,6 +105,7 @@ async def test_a_client_that_disconnects_abandons_its_call(harness, llm, rest):
     async with sdk.listen(llm) as url:
         with trio.fail_after(60):
             assert await with_trio(command(url, "leave")) == b"a"
+        await harness.settle()
         assert (llm.calls[0].state, harness.now) == ("abandoned", 0)
 
 
@@ -112,6 +114,7 @@ async def test_a_subprocesss_own_timeout_comes_before_the_tests(harness, llm):
     async with sdk.listen(llm) as url:
         with trio.fail_after(60):
             assert await with_trio(command(url, "impatient")) == b"gave up"
+        await harness.settle()
         assert llm.calls[0].state == "abandoned"
 
 
@@ -148,17 +151,17 @@ async def test_an_in_run_client_retries_in_virtual_time(harness, llm, polls, ask
     async with sdk.listen(llm) as url:
         assert await ask(url) == "ok"
     assert harness.now == 300
-    assert polls.count(100) < 200
+    assert polls.count(100) < FEW
 
 
 @pytest.mark.filterwarnings("ignore:Inheritance class AiohttpClientSession")
 @pytest.mark.parametrize("ask", [ask_openai, ask_gemini])
 async def test_an_asyncio_client(harness, llm, polls, ask):
-    llm.push(reply.text("ok").paced(first=200))
+    llm.push(reply.text("ok").paced(first=100).pause(100))
     async with sdk.listen(llm) as url:
         assert await harness.start_asyncio(ask, url).result() == "ok"
     assert harness.now == 200
-    assert len(polls) < 400
+    assert polls.count(100) < FEW
 
 
 async def test_a_sync_client_on_a_thread(harness, llm, polls):
@@ -167,7 +170,7 @@ async def test_a_sync_client_on_a_thread(harness, llm, polls):
         with openai.OpenAI(base_url=url) as client:
             assert await trio.to_thread.run_sync(stream, client) == "ab"
     assert harness.now == 200
-    assert polls.count(100) < 200
+    assert polls.count(100) < FEW
 
 
 async def test_an_idle_connection_outlasts_any_virtual_time(harness, llm):

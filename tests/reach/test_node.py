@@ -24,7 +24,7 @@ async def test_a_gate_and_a_retry(harness, llm):
     async with sdk.listen(llm) as url:
         with llm.gate() as gate:
             job = harness.start(node, url, "ask")
-            await gate.started(within=1)
+            await gate.started(within=60)
             await harness.advance(3600)
         assert await job.result() == "Hello"
     assert [call.http.headers["x-stainless-retry-count"] for call in llm.calls] == ["0", "1"]

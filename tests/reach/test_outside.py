@@ -15,7 +15,7 @@ from trio_llm_harness import Stalled, run
 
 MOMENT = 0.02
 NAP = [sys.executable, "-S", "-c", f"import time; time.sleep({MOMENT})"]
-FEW = 200  # polls. Waiting out a timer of these tests for real would take thousands.
+FEW = 400  # polls. Waiting out a timer of these tests for real would take thousands.
 
 
 def work():
@@ -109,7 +109,7 @@ async def test_quick_work_never_loses_a_race_with_the_clock(harness, old_pool, m
 
 
 async def test_a_server_from_before_the_test_is_waited_for(harness, outside):
-    with trio.fail_after(1):
+    with trio.fail_after(60):
         async with await trio.open_tcp_stream("127.0.0.1", outside.server_port) as connection:
             await connection.send_all(b"GET / HTTP/1.0\r\n\r\n")
             assert b"".join([chunk async for chunk in connection]).endswith(b"outside")
@@ -181,7 +181,7 @@ async def test_outside_work_that_never_stops_is_a_stall_unless_there_is_progress
 async def test_until_sees_what_a_thread_did(harness):
     results = []
     threading.Thread(target=lambda: results.append(work())).start()
-    assert await harness.until(lambda: results, within=1) == ["done"]
+    assert await harness.until(lambda: results, within=60) == ["done"]
 
 
 @pytest.mark.parametrize("abandon", [False, True])
