@@ -2,6 +2,7 @@
 
 import functools
 import re
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import pytest
@@ -98,3 +99,17 @@ def test_a_check_says_why_it_does_not_apply(design, check, why):
     [verdict] = audit(sound.ON_TRIO[design], only=check).verdicts
     assert verdict.status == "n/a"
     assert verdict.evidence.startswith(why)
+
+
+def test_a_pipeline_is_told_which_stage_was_not_judged():
+    @asynccontextmanager
+    async def open_agent(llm, tool):
+        async def send(prompt):
+            return (await llm.client.generate(f"Polish: {await draft(prompt)}")).text
+
+        async with sound.adapter()(llm, tool) as draft:
+            yield send
+
+    report = audit(open_agent, only="bounds-tool-loop")
+    assert report["bounds-tool-loop"].status == "n/a"
+    assert str(report).endswith("The stage with the tool was not judged: give it an adapter of its own.")

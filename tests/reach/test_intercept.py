@@ -346,3 +346,9 @@ def test_an_sdk_first_imported_in_the_block_is_served_with_no_thread(outside):
 async def test_it_names_a_wrong_argument(harness):
     with pytest.raises(TypeError, match="a fake model"), sdk.intercept(harness):
         pass
+
+
+async def test_gemini_does_not_warn_of_the_dummy_keys(llm, caplog):
+    with sdk.intercept(llm):
+        genai.Client().close()
+    assert caplog.messages == []

@@ -6,6 +6,7 @@ import anthropic
 import httpx2
 import openai
 import pytest
+import requests
 import trio
 
 from trio_llm_harness import (
@@ -262,6 +263,17 @@ async def test_intercept_leaves_its_port_alone(harness, llm):
     url = await harness.enter(sdk.listen(llm))
     with sdk.intercept(harness.new_llm("other")):
         assert await ask_openai(url) == "ok"
+        with pytest.raises(httpx2.ConnectError, match="is not loopback"):  # it got as far as `loopback_only`
+            httpx2.post(url.replace("127.0.0.1", "localhost") + PATH, json=CHAT)
+
+
+@pytest.mark.parametrize("library", [httpx2, requests])
+async def test_a_sync_client_on_trios_thread_is_reported(harness, llm, monkeypatch, library):
+    monkeypatch.setattr("trio_llm_harness.sdk._processes._LOOK_EVERY", 0.01)
+    llm.always("never")
+    async with sdk.listen(llm) as url:
+        with harness.expect(HarnessError), pytest.raises(HarnessError, match=r"(?s)library\.post.*to_thread"):
+            library.post(url + PATH, json=CHAT)
 
 
 async def test_an_in_run_client_starts_no_thread(llm, monkeypatch):

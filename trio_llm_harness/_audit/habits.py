@@ -47,6 +47,7 @@ class Habits:
         """Request rules that are off by default on its wire. Breaking one earns a note."""
         self.streams = main.request.stream
         self.offers_tool = offers_tool(main.request)
+        self.only_sides_offer_tool = not self.offers_tool and any(offers_tool(c.request) for c in calls)
         choice = main.request.tool_choice
         self.serial = main.request.options.get("parallel_tool_calls") is False or bool(
             choice is not None and choice.disable_parallel_tool_use

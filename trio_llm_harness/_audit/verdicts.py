@@ -14,6 +14,7 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 
 ADAPTER = "adapter"
 NO_TOOL = "it does not run the tool"
+OTHER_STAGE = "the tool is offered only in requests whose answer send does not return"
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,8 @@ class AuditReport:
         summary = ", ".join(f"{counts[status]} {word}" for status, word in zip(STATUSES, words, strict=True))
         if untried := sum(verdict.evidence.startswith(NO_TOOL) for verdict in self.verdicts):
             summary += f". The tool never ran ({plural(untried, 'check')}): is the agent given `tool`?"
+        if any(verdict.evidence == OTHER_STAGE for verdict in self.verdicts):
+            summary += ". The stage with the tool was not judged: give it an adapter of its own."
         return summary
 
 

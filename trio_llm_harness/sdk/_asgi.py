@@ -16,7 +16,7 @@ from .._data import marks
 from .._data.failures import HarnessError, RequestRefused, ScriptError, UnexpectedRequest
 from .._data.http import HttpRequest, HttpResponse
 from ._body import ConnectionFault
-from ._serve import decode_headers, serve
+from ._serve import Client, decode_headers, serve
 
 __tracebackhide__ = True
 
@@ -120,7 +120,7 @@ class AsgiRequest(TrioSide):
             self._world.watch.outside.note_progress()
 
     async def _play(self, http: HttpRequest) -> None:
-        response, body = await serve(self._llm, http, self, {})
+        response, body = await serve(self._llm, http, self, Client({}))
         if body is None:
             await self._respond(response)
             return

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from .._core.patches import Change, Patches
 from . import _httpx, _requests
-from ._private import AIOHTTP_TRANSPORTS, SELF_BUILT_GEMINI, destination
+from ._private import AIOHTTP_TRANSPORTS, SELF_BUILT_GEMINI, destination, reconnects
 
 __tracebackhide__ = True
 
@@ -50,7 +50,7 @@ def _served_async(find: Find, send: _Send) -> _Send:
     @functools.wraps(send)
     async def handle_async_request(self: object, request: Any) -> Any:
         fake = find(*_of_httpx(request))
-        return await (fake.handle_async_request(request) if fake else send(self, request))
+        return await (fake.handle_async_request(request, reconnects(self)) if fake else send(self, request))
 
     return handle_async_request
 
@@ -59,18 +59,18 @@ def _served(find: Find, send: _Send) -> _Send:
     @functools.wraps(send)
     def handle_request(self: object, request: Any) -> Any:
         fake = find(*_of_httpx(request))
-        return fake.handle_request(request) if fake else send(self, request)
+        return fake.handle_request(request, reconnects(self)) if fake else send(self, request)
 
     return handle_request
 
 
 def _served_to_requests(find: Find, send: _Send) -> _Send:
     @functools.wraps(send)
-    def served(
-        self: object, request: Any, stream: bool = False, timeout: Any = None, *a: Any, **k: Any
-    ) -> Any:
+    def served(self: Any, request: Any, stream: bool = False, timeout: Any = None, *a: Any, **k: Any) -> Any:
         if fake := find(request.method, request.url, _requests.headers_of(request), request.body):
-            return _requests.send(fake.serve_blocking, request, timeout)
+            return _requests.send(
+                fake.serve_blocking, fake.bridge.world.cleanup, send, self.max_retries, request, timeout
+            )
         return send(self, request, stream, timeout, *a, **k)
 
     return served
@@ -81,6 +81,8 @@ def _refused(find: Find, library: str, describe: Callable[..., _Described], send
 
     @functools.wraps(send)
     def guarded(*args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], _requests.Offline):
+            return send(*args, **kwargs)
         method, url, headers = describe(*args, **kwargs)
         plain = {str(name).lower(): str(value) for name, value in (headers or {}).items()}
         if fake := find(method, url, plain, None):

@@ -81,9 +81,11 @@ class Library:
         self.blocking_stream: Callable[[BlockingBody], object] = BlockingStream
 
     def response(self, response: HttpResponse, stream: object) -> Any:
-        if stream is None:
-            return self._module.Response(response.status, headers=response.headers, content=response.body)
-        return self._module.Response(response.status, headers=response.headers, stream=stream)
+        headers = response.headers
+        if stream is None:  # as `content`, it would come closed: no `iter_raw`, and no `elapsed`
+            stream = self._module.ByteStream(response.body)
+            headers = (*headers, ("content-length", str(len(response.body))))
+        return self._module.Response(response.status, headers=headers, stream=stream)
 
     def error(self, fault: TransportError | RequestTimeoutError) -> Exception:
         name = "ReadTimeout" if isinstance(fault, RequestTimeoutError) else _FAULTS[fault.phase]

@@ -1,8 +1,11 @@
 """Dummy API keys."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from ._private import GEMINI_LOGGER
 
 __tracebackhide__ = True
 
@@ -46,6 +49,7 @@ def dummy_keys() -> Iterator[Callable[[str], str]]:
         values = dict.fromkeys([*_SUPPLIED, *replaced], DUMMY_KEY) | _SETTINGS
         _found.update({name: os.environ.get(name) for name in values})
         os.environ.update(values)
+        logging.getLogger(GEMINI_LOGGER).addFilter(_is_not_about_both_keys)
     secrets = [value for value in _found.values() if value and len(value) >= _SHORTEST_SECRET]
 
     def hide(text: str) -> str:
@@ -58,9 +62,16 @@ def dummy_keys() -> Iterator[Callable[[str], str]]:
         yield hide
     finally:
         _blocks.remove(hide)
+        if not _blocks:
+            logging.getLogger(GEMINI_LOGGER).removeFilter(_is_not_about_both_keys)
         while _found and not _blocks:
             name, value = _found.popitem()
             if value is None:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+def _is_not_about_both_keys(record: logging.LogRecord) -> bool:
+    """Code may read either of Gemini's two variables. Each of its clients would warn that both are set."""
+    return not str(record.msg).startswith("Both GOOGLE_API_KEY and GEMINI_API_KEY")

@@ -45,13 +45,14 @@ def listen(llm: FakeLLM) -> AbstractAsyncContextManager[str]:
 async def _listen(llm: FakeLLM, server: Server, site: Site) -> AsyncIterator[str]:
     [listener] = await trio.open_tcp_listeners(0, host=_HOST)
     with listener.socket, watch_processes(llm._world, listener.socket) as port:
-        LISTENING.add(address := "{}:{}".format(*port.address))
+        address = "{}:{}".format(*port.address)
+        LISTENING.update(names := {address, f"localhost:{port.address[1]}"})
         try:
             async with lone_failure_nursery() as nursery:
                 nursery.start_soon(_accept, listener, functools.partial(_converse, llm, server, port), site)
                 yield f"http://{address}"
         finally:
-            LISTENING.discard(address)
+            LISTENING.difference_update(names)
 
 
 def belongs_to_server(task: trio.lowlevel.Task) -> bool:

@@ -55,6 +55,7 @@ _STEADY = Patches(
         "openai": _STAINLESS,
         "anthropic": _STAINLESS,
         "anthropic._base_client": {"BaseClient._make_connection_error": _pass_scripted_errors},
+        "urllib3.util.retry": {"time": lambda _: _RetryTime()},
         "tenacity": {"nap.time": lambda _: _RetryTime()},
     }
 )
@@ -101,6 +102,15 @@ AIOHTTP_TRANSPORTS = {
     "httpx_aiohttp.transport": "AiohttpTransport.handle_async_request",
 }
 """Where the httpx transports that are built on aiohttp send, by module."""
+
+
+def reconnects(transport: object) -> list[float]:
+    """The waits of an httpx transport that was given `retries=`. One that sends with aiohttp has no pool."""
+    pool = getattr(transport, "_pool", None)
+    return [0.25 * 2**attempt if attempt else 0 for attempt in range(getattr(pool, "_retries", 0))]
+
+
+GEMINI_LOGGER = "google_genai._api_client"
 
 
 def destination(connection: Any) -> tuple[str, int]:

@@ -1,9 +1,11 @@
-"""Keeping track of the subprocesses that may be clients of `listen`."""
+"""Keeping track of the clients of `listen`, and reporting one that blocks the thread that would answer it."""
 
 from __future__ import annotations
 
 import functools
 import itertools
+import selectors
+import socket
 import subprocess
 import threading
 from collections.abc import Callable, Iterator
@@ -17,6 +19,7 @@ from .._core.ports import Port, is_alive
 from .._core.sites import quote, user_caller
 from .._core.world import World
 from .._data.failures import HarnessError
+from ._unwaiting import USE_A_THREAD
 
 __tracebackhide__ = True
 
@@ -97,12 +100,38 @@ def _without_deadlock(process: subprocess.Popen[Any], attempt: Callable[[int], A
                 )
 
 
+def _watched_read(read: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(sock: socket.socket, *args: Any, **kwargs: Any) -> Any:
+        for port in _blocked_ports() if sock.getblocking() else ():
+            if _waits_on(sock, port):
+                raise _open[port][0].ledger.record(
+                    HarnessError(
+                        "a blocking client was called on Trio's own thread, where sdk.listen runs, so no "
+                        f"answer can be sent.\n  sent from {quote(user_caller())}\n{USE_A_THREAD}"
+                    )
+                )
+        return read(sock, *args, **kwargs)
+
+    return watched
+
+
+def _waits_on(sock: socket.socket, port: Port) -> bool:
+    """Whether it is connected to the port, and has nothing to read."""
+    with suppress(OSError):
+        if sock.getpeername() == port.address:
+            with selectors.DefaultSelector() as selector:
+                selector.register(sock, selectors.EVENT_READ)
+                return not selector.select(_LOOK_EVERY)  # what has been sent may still be on its way
+    return False
+
+
 _PATCHES = Patches(
     {
         "subprocess": {
             "Popen.__init__": _noted,
             "Popen.wait": _watched_wait,
             "Popen.communicate": _watched_communicate,
-        }
+        },
+        "socket": {"socket.recv": _watched_read, "socket.recv_into": _watched_read},
     }
 )

@@ -1,45 +1,62 @@
-"""Serving the `requests` library."""
+"""Serving the `requests` library.
+
+It runs as it is, over urllib3, on a stand-in for the socket. So its retries, decoding, errors and
+`response.raw` are all the real ones.
+"""
 
 from __future__ import annotations
 
 import io
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 from .._data.http import HttpRequest, HttpResponse
 from ..errors import RequestTimeoutError, TransportError
-from ._body import BlockingBody, ConnectionFault, Timeouts
+from ._body import BlockingBody, ConnectionFault
+from ._serve import Client
 
 __tracebackhide__ = True
 
-Serve = Callable[[HttpRequest, Timeouts], tuple[HttpResponse, BlockingBody | None]]
+Serve = Callable[[HttpRequest, Client], tuple[HttpResponse, BlockingBody | None]]
+
+
+class Offline:
+    """Marks a pool or a connection that leads only to a fake model."""
 
 
 def headers_of(request: Any) -> dict[str, str]:
     return {_text(name).lower(): _text(value) for name, value in request.headers.items()}
 
 
-def send(serve: Serve, request: Any, timeout: Any) -> Any:
-    """What `HTTPAdapter.send` does."""
-    requests = sys.modules["requests"]
-    http = HttpRequest(request.method, request.url, headers_of(request), _content(request.body))
-    read = timeout[1] if isinstance(timeout, tuple) else getattr(timeout, "read_timeout", timeout)
-    try:
-        head, body = serve(http, {"read": read})
-    except RequestTimeoutError as fault:
-        raise requests.ReadTimeout(str(fault), request=request) from fault
-    except TransportError as fault:
-        raise requests.ConnectionError(str(fault), request=request) from fault
-    response = requests.Response()
-    response.status_code, response.reason = (
-        head.status,
-        sys.modules["http.client"].responses.get(head.status, ""),
+def send(
+    serve: Serve,
+    cleanup: ExitStack,
+    real_send: Callable[..., Any],
+    retries: object,
+    request: Any,
+    timeout: Any,
+) -> Any:
+    """`real_send` is `HTTPAdapter.send`, and `retries` the `max_retries` of the user's adapter."""
+    urllib3, requests = sys.modules["urllib3"], sys.modules["requests"]
+    asked = HttpRequest(request.method, request.url, headers_of(request), _content(request.body))
+
+    class Connection(Offline, urllib3.connection.HTTPConnection):  # type: ignore[misc, name-defined]
+        def connect(self) -> None:
+            self.sock = _Socket(self, serve, asked)
+
+    class Pool(Offline, urllib3.HTTPConnectionPool):  # type: ignore[misc, name-defined]
+        ConnectionCls = Connection
+
+    url = urllib3.util.parse_url(request.url)
+    adapter = requests.adapters.HTTPAdapter(max_retries=retries)
+    adapter.get_connection = adapter.get_connection_with_tls_context = lambda *a, **k: Pool(
+        url.host, url.port
     )
-    response.headers.update(head.headers)
-    response.encoding = requests.utils.get_encoding_from_headers(response.headers)
-    response.url, response.request = request.url, request
-    response.raw = io.BytesIO(head.body) if body is None else _Raw(body)
+    response = real_send(adapter, request, stream=True, timeout=timeout, verify=False)
+    if response.raw.chunked:
+        cleanup.enter_context(nullcontext(response.raw))  # kept, or its finaliser would hide a leak
     return response
 
 
@@ -53,22 +70,83 @@ def _content(body: Any) -> bytes:
     return b"".join(part.encode() if isinstance(part, str) else part for part in parts)
 
 
-class _Raw:
-    """A streamed body, as `Response.iter_content` reads it: chunk by chunk, with urllib3's errors."""
+class _Socket:
+    """As much of one as `http.client` uses, for one request."""
 
-    def __init__(self, body: BlockingBody) -> None:
-        self._body = body
-        self.close = self.release_conn = body.close
+    def __init__(self, connection: object, serve: Serve, asked: HttpRequest) -> None:
+        self._connection = connection
+        self._serve = serve
+        self._asked = asked
+        self._timeouts: dict[str, float | None] = {}
 
-    def stream(self, amt: int | None = None, decode_content: bool = True) -> Iterator[bytes]:
-        errors = sys.modules["urllib3.exceptions"]
+    def settimeout(self, seconds: float | None) -> None:
+        self._timeouts["read"] = seconds
+
+    def sendall(self, data: bytes) -> None:
+        """The request is known already."""
+
+    def close(self) -> None:
+        """As with a real socket, its file stays open."""
+
+    def makefile(self, mode: str) -> _File:
         try:
-            for chunk in iter(self._body.read, b""):
-                size = amt or len(chunk)
-                yield from (chunk[start : start + size] for start in range(0, len(chunk), size))
+            head, body = self._serve(self._asked, Client(self._timeouts))
         except ConnectionFault as fault:
-            if isinstance(fault, RequestTimeoutError):
-                raise errors.ReadTimeoutError(None, None, str(fault)) from fault
-            raise errors.ProtocolError(str(fault)) from fault
-        finally:
-            self.close()  # urllib3 too closes a chunked response whose reader is dropped
+            if isinstance(fault, TransportError) and fault.phase == "connect":
+                errors = sys.modules["urllib3.exceptions"]
+                raise errors.NewConnectionError(self._connection, str(fault)) from fault
+            raise _os_error(fault) from fault
+        return _File(head, body)
+
+
+def _os_error(fault: Exception) -> OSError:
+    return (TimeoutError if isinstance(fault, RequestTimeoutError) else ConnectionResetError)(str(fault))
+
+
+class _File:
+    """A response, as it would come off the wire. No read of `http.client` spans two of its pieces.
+
+    `io.BufferedReader` would not do: closing it waits for a blocked reader, who may wait for the closer.
+    """
+
+    def __init__(self, head: HttpResponse, body: BlockingBody | None) -> None:
+        self._body = body
+        self._pieces = _on_the_wire(head, body)
+        self._piece, self._size = io.BytesIO(), 0
+
+    def read(self, size: int = -1) -> bytes:
+        return self._unread().read(size) if size else b""
+
+    read1 = read
+
+    def readline(self, size: int = -1) -> bytes:
+        return self._unread().readline(size)
+
+    def _unread(self) -> io.BytesIO:
+        if self._piece.tell() == self._size:
+            try:
+                piece = next(self._pieces, b"")
+            except ConnectionFault as fault:
+                raise _os_error(fault) from fault
+            self._piece, self._size = io.BytesIO(piece), len(piece)
+        return self._piece
+
+    def flush(self) -> None:
+        pass
+
+    def close(self) -> None:
+        if self._body is not None:
+            self._body.close()
+
+
+def _on_the_wire(head: HttpResponse, body: BlockingBody | None) -> Iterator[bytes]:
+    framing = ("content-length", len(head.body)) if body is None else ("transfer-encoding", "chunked")
+    lines = [
+        f"HTTP/1.1 {head.status} {sys.modules['http.client'].responses.get(head.status, '')}",
+        *(f"{name}: {value}" for name, value in (("connection", "close"), framing, *head.headers)),
+    ]
+    yield "\r\n".join([*lines, "", ""]).encode() + head.body
+    if body is not None:
+        for chunk in iter(body.read, b""):
+            yield b"%x\r\n%b\r\n" % (len(chunk), chunk)
+        yield b"0\r\n\r\n"

@@ -6,9 +6,12 @@ own. Whoever speaks to the client turns them into that client's connection error
 
 from __future__ import annotations
 
+import functools
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+import trio
 from msgspec.structs import replace
 
 from .._core.llm import FakeLLM
@@ -23,7 +26,7 @@ from .._data.sources import Http, Manual
 from .._wire import Exchange, Provider, WireError
 from .._wire.fitting import fit, refusal
 from .._wire.refusals import error_of
-from ..errors import LLMError
+from ..errors import LLMError, TransportError
 from ..events import ProviderError
 from ._body import Body, ConnectionFault, Timeouts, cannot_carry, open_body, wait
 
@@ -32,10 +35,34 @@ __tracebackhide__ = True
 _BY_HAND = Reply(Manual())
 
 
+class Client(NamedTuple):
+    """What differs from one HTTP client to the next."""
+
+    timeouts: Timeouts
+    closable: bool = True
+    """Whether its user can close a stream. If so, one that is left open is a leak."""
+    reconnects: Sequence[float] = ()
+    """The waits before each of its own retries of a failed connect, which happen below the transport."""
+
+
 async def serve(
-    llm: FakeLLM, http: HttpRequest, side: Side, timeouts: Timeouts, *, closable: bool = True
+    llm: FakeLLM, http: HttpRequest, side: Side, client: Client
 ) -> tuple[HttpResponse, Body | None]:
-    """A whole response, or the head of one and its body. A `closable` body that is left open is a leak."""
+    """A whole response, or the head of one and its body."""
+    for seconds in client.reconnects:
+        try:
+            return await _attempt(llm, http, side, client)
+        except TransportError as fault:
+            if fault.phase != "connect":
+                raise
+        if seconds:
+            await side.run(functools.partial(trio.sleep, seconds))
+    return await _attempt(llm, http, side, client)
+
+
+async def _attempt(
+    llm: FakeLLM, http: HttpRequest, side: Side, client: Client
+) -> tuple[HttpResponse, Body | None]:
     llm._world.check_open()
     await side.checkpoint()
     exchange = _receive(llm, http)
@@ -44,7 +71,7 @@ async def serve(
     player = llm._arrive(exchange.request, exchange.violation(llm._rules), http)
     limits = llm._limiter and exchange.limit_headers(llm._limiter.levels(), time.time())
     try:
-        response, body = await _answer(exchange, player, side, timeouts)
+        response, body = await _answer(exchange, player, side, client.timeouts)
     except BaseException as error:
         if (feed := player.call._close()) is not None:
             await side.run(feed.stopped)
@@ -54,7 +81,7 @@ async def serve(
     if limits:
         others = [header for header in response.headers if "-ratelimit-" not in header[0]]
         response = replace(response, headers=(*others, *limits.items()))
-    if body is not None and closable:
+    if body is not None and client.closable:
         llm._world.open_streams[player.call] = user_caller()
     return response, body
 

@@ -11,7 +11,7 @@ from ..habits import holds, offers_tool
 from ..session import Session
 from ..tool import TOOL, result_for
 from ..turn import Turn, in_order
-from ..verdicts import NO_TOOL, DoesNotApply, Fail, Note
+from ..verdicts import NO_TOOL, OTHER_STAGE, DoesNotApply, Fail, Note
 from .common import (
     ANSWER,
     CALL,
@@ -60,6 +60,8 @@ def _judge_results(session: Session, turn: Turn, asked: list[str]) -> str:
 async def returns_tool_results(session: Session) -> str:
     """Runs the tool once, and shows the model the result."""
     turn = await session.watch(in_order(CALL, ANSWER))
+    if not session.queries and session.habits.only_sides_offer_tool:
+        raise DoesNotApply(OTHER_STAGE)
     if not session.queries:
         raise DoesNotApply(f"{NO_TOOL}: asked to, {turn}")
     return _judge_results(session, turn, [QUERY])
