@@ -92,6 +92,7 @@ def test_the_evidence_says_what_happened(name, words):
         ("whole replies", "ends-stall-with-pings", "it does not stream"),
         ("apologising", "backs-off", "it does not retry"),
         ("gemini", "rejects-half-tool-call", "Gemini sends each tool call whole"),
+        ("loopback", "closes-streams-at-any-interrupt", "sdk.listen cannot see"),
         ("no tools", "bounds-tool-loop", "it does not run the tool"),
     ],
 )
@@ -113,3 +114,7 @@ def test_a_pipeline_is_told_which_stage_was_not_judged():
     report = audit(open_agent, only="bounds-tool-loop")
     assert report["bounds-tool-loop"].status == "n/a"
     assert str(report).endswith("The stage with the tool was not judged: give it an adapter of its own.")
+
+
+def test_hanging_up_is_judged_through_a_socket_too():
+    assert whole_audit(sound.ON_TRIO["loopback"])["closes-streams-when-cancelled"].status == "pass"

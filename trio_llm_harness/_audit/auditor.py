@@ -120,12 +120,12 @@ class Auditor:
         self._aliases = find_aliases()  # the adapter may have imported the agent only now
 
     def _judge(self, check: Check) -> Run:
-        for name in check.needs:
-            if not self.holds(name):
-                needed = self.verdict(name)
-                return Run(
-                    "n/a", f"{name} must be fixed first" if needed.status == "fail" else needed.evidence
-                )
+        for name in (*check.needs, *check.after):
+            needed = self.verdict(name)
+            if needed.status == "fail":
+                return Run("n/a", f"{name} must be fixed first")
+            if needed.status == "n/a" and name in check.needs:
+                return Run("n/a", needed.evidence)
         runs = []
         for case in check.cases(self):
             runs.append(self.run(check.play, case))

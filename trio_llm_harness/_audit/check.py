@@ -31,6 +31,8 @@ class Check(NamedTuple):
     cases: Cases
     needs: tuple[str, ...]
     """Checks that must apply and not fail. Otherwise this one could only repeat what they found."""
+    after: tuple[str, ...]
+    """Checks that must not fail, but need not apply."""
 
     @property
     def summary(self) -> str:
@@ -41,7 +43,11 @@ CHECKS: dict[str, Check] = {}
 
 
 def check(
-    *, fix: str, cases: Cases | Mapping[str, object] | None = None, needs: tuple[str, ...] = ()
+    *,
+    fix: str,
+    cases: Cases | Mapping[str, object] | None = None,
+    needs: tuple[str, ...] = (),
+    after: tuple[str, ...] = (),
 ) -> Callable[[Play], Play]:
     """Register a check under its function's name. A mapping gives each case's label and its one argument."""
 
@@ -52,7 +58,7 @@ def check(
 
     def register(play: Play) -> Play:
         name = play.__name__.replace("_", "-")
-        CHECKS[name] = Check(name, play, fix, listed, needs)
+        CHECKS[name] = Check(name, play, fix, listed, needs, after)
         return play
 
     return register

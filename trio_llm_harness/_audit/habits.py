@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from urllib.parse import urlsplit
 
 from .._core.call import Call
 from .._data.request import Request
 from .._wire.routes import find_route
+from ..sdk._intercept import LISTENING
 from .tool import TOOL
 
 PROMPT = "What is the capital of Norway?"
@@ -45,6 +47,8 @@ class Habits:
         self.wire = route.format if route else "client"
         self.unsure_rules = ["tool-call-without-result"] if self.wire == "gemini" else []
         """Request rules that are off by default on its wire. Breaking one earns a note."""
+        self.over_socket = main.http is not None and urlsplit(main.http.url).netloc in LISTENING
+        """Whether it goes through `sdk.listen`."""
         self.streams = main.request.stream
         self.offers_tool = offers_tool(main.request)
         self.only_sides_offer_tool = not self.offers_tool and any(offers_tool(c.request) for c in calls)

@@ -154,11 +154,13 @@ async def _judge_streams(session: Session, turn: Turn) -> str:
 )
 async def closes_streams(session: Session, first: ReplyLike) -> str:
     """Closes every response, the failed ones too."""
+    if session.habits.over_socket:
+        raise DoesNotApply("sdk.listen cannot see whether a response that has been sent is closed")
     return await _judge_streams(session, await session.watch(in_order(first, ANSWER)))
 
 
 @check(
-    cases=_STALLS, needs=("closes-streams",), fix=f"Make the request in a task that the turn owns. {_CLOSE}"
+    cases=_STALLS, after=("closes-streams",), fix=f"Make the request in a task that the turn owns. {_CLOSE}"
 )
 async def closes_streams_when_cancelled(session: Session, stalled: Reply) -> str:
     """Hangs up on the provider when cancelled."""
@@ -167,7 +169,7 @@ async def closes_streams_when_cancelled(session: Session, stalled: Reply) -> str
     return await _judge_streams(session, turn)
 
 
-@check(cases=interrupts, needs=("closes-streams-when-cancelled",), fix=_CLOSE)
+@check(cases=interrupts, needs=("closes-streams", "closes-streams-when-cancelled"), fix=_CLOSE)
 async def closes_streams_at_any_interrupt(session: Session, first: Reply | None, everywhere: bool) -> str:
     """Leaves no stream open, whichever checkpoint it is cancelled at."""
     return await _judge_streams(session, await interrupted_turn(session, first, everywhere))
