@@ -42,11 +42,13 @@ class HarnessTest(private.Function):
             private.allow_function_scoped_fixtures(self.obj)
 
     def fill_fixtures(self) -> None:
-        """Ours are constants. Taking each through pytest would cost a fifth of an empty test."""
+        """Ours, and the `request` that they name, are known already. Through pytest they are slow to get."""
         if not self.config.getoption("setupshow", False):
             for name in self.fixturenames:
                 if name in RECIPES and is_ours(private.definitions(self)[name][-1]):
                     self.funcargs[name] = RECIPES[name]
+                elif name == "request":
+                    self.funcargs[name] = private.request_of(self)
         super().setup()
 
     def runtest(self) -> None:

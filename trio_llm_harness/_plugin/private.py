@@ -67,6 +67,11 @@ def active_fixtures(item: pytest.Function) -> list[pytest.FixtureDef[Any]]:
     return [*_reach(item, "_request._fixture_defs").values()]
 
 
+def request_of(item: pytest.Function) -> object:
+    """What the `request` fixture gives the test."""
+    return _reach(item, "_request")
+
+
 def renew_instance(item: pytest.Function) -> None:
     _reach(item, "_instance")
     item._instance = _reach(item, "_getinstance")()
