@@ -1,6 +1,7 @@
 """The plugin among the other things that a real repository has."""
 
 import sys
+from importlib import import_module
 
 import pytest
 
@@ -51,6 +52,27 @@ def test_pytest_asyncio_keeps_its_own_fixtures(project):
             await trio.sleep(1)
             assert database == "db"
         """).assert_outcomes(passed=1)
+
+
+def test_a_failure_on_asyncio_names_the_fixture_whose_loop_stands_still(project):
+    import_module("trio_llm_harness._core.aio")  # pytester would unload it after the run
+    result = project("""
+        import asyncio, pytest_asyncio
+
+        @pytest_asyncio.fixture
+        async def server():
+            yield asyncio.Event()
+
+        async def test_waits_for_it(harness, server):
+            await harness.start_asyncio(asyncio.wait_for, server.wait(), 10).result()
+
+        async def test_fails_by_itself(harness, server):
+            raise KeyError
+        """)
+    result.assert_outcomes(failed=2)
+    noted, other = result.stdout.str().split("_ test_fails_by_itself _")
+    assert "The fixture 'server' is on pytest-asyncio's loop" in noted
+    assert "pytest-asyncio's loop" not in other.partition("short test summary")[0]
 
 
 def test_a_projects_own_fixtures_are_left_alone(project):

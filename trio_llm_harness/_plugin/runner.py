@@ -15,10 +15,11 @@ import trio
 
 from .._core.harness import Harness
 from .._core.lifecycle import hosting, lone_failure_nursery, raise_as_is, run_trio, watching
+from .._core.verdict import add_note
 from .._data.failures import HarnessError, Misuse
 from .deferred import HARNESS, Deferred
 from .early_report import reporting_early
-from .private import nursery_placeholder
+from .private import active_fixtures, is_asyncio_fixture, nursery_placeholder
 
 if TYPE_CHECKING:
     from .._explore.trial import Trial
@@ -37,13 +38,30 @@ def run_test(
     if len(clocks) > 1:
         raise Misuse(f"a test can have one clock, but its fixtures give {len(clocks)}")
     instruments = [value for value in values if isinstance(value, trio.abc.Instrument)]
+    opened: list[Harness] = []
 
     async def main() -> Any:
         with watching(trial.given.seed if trial else item.config.getoption("llm_seed"), trial) as harness:
             item.timeline = harness.timeline
+            opened.append(harness)
             return await _Fixtures(harness).run(item, test, kwargs)
 
-    return run_trio(main, next(iter(clocks.values()), None), instruments)
+    try:
+        return run_trio(main, next(iter(clocks.values()), None), instruments)
+    except Exception as error:
+        if opened and opened[0]._world.asyncio is not None:
+            _note_other_loops(item, error)
+        raise
+
+
+def _note_other_loops(item: HarnessTest, error: Exception) -> None:
+    for definition in active_fixtures(item):
+        if is_asyncio_fixture(definition.func):
+            add_note(
+                error,
+                f"The fixture {definition.argname!r} is on pytest-asyncio's loop, which stands still during "
+                "the test. If it has tasks of its own, open it with harness.enter_asyncio(...) instead.",
+            )
 
 
 class _Fixtures:
