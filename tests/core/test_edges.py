@@ -254,3 +254,23 @@ async def test_the_timeline_and_the_requests_index_like_lists(harness, llm):
     for sequence in (harness.timeline, llm.requests):
         with pytest.raises(IndexError, match="there is no"):
             sequence[len(sequence)]
+
+
+async def test_expect_forgives_what_it_expects_and_no_other_failure_of_the_block(harness, llm):
+    with pytest.raises(KeyError), harness.expect(UnexpectedRequest):
+        with pytest.raises(UnexpectedRequest):
+            await llm.client.generate("hi")
+        raise KeyError
+
+
+async def test_a_job_that_wraps_a_forgiven_error_is_forgiven_too(harness, llm):
+    async def wraps():
+        try:
+            await llm.client.generate("hi")
+        except UnexpectedRequest as error:
+            raise RuntimeError("as an SDK does") from error
+
+    with harness.expect(UnexpectedRequest):
+        job = harness.start(wraps)
+        await harness.settle()
+    assert job.done

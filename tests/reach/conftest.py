@@ -1,6 +1,7 @@
 import http.server
 import socket
 import threading
+from collections import Counter
 
 import pytest
 
@@ -73,4 +74,5 @@ def polls(llm_harness, monkeypatch):
         return result
 
     monkeypatch.setattr(outside, "holds", counted)
-    return held
+    yield held
+    assert max(Counter(held).values(), default=0) < 6_000, "the clock gave up on work that it should know"

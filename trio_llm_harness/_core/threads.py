@@ -124,7 +124,9 @@ def joins(frames: Stack) -> int | None:
 
 
 def reads_socket(frames: Stack) -> bool:
-    return module(frames[0]) in ("socket", "httpcore._backends.sync", "httpcore2._backends.sync")
+    """`sdk.listen` wraps the read in a frame of its own, which does not count."""
+    innermost = next((name for name in map(module, frames) if not name.startswith("trio_llm_harness.")), "")
+    return innermost in ("socket", "httpcore._backends.sync", "httpcore2._backends.sync")
 
 
 def awaits_process(frames: Stack) -> bool:
