@@ -1,6 +1,7 @@
 """Each wire through its real SDK, beside the same bytes from a bare mock transport."""
 
 import httpx2
+import trio.testing
 
 from trio_llm_harness import errors, reply, run, sdk
 
@@ -56,12 +57,20 @@ def rate_limited(route):
         await route.send(route.ours(harness.llm))
         return harness.now
 
+    def bare():
+        clock = trio.testing.MockClock(autojump_threshold=0)
+        trio.run(lambda: route.send(bare_client(route, responses)), clock=clock)
+
+    responses = record(route, script)
     # What the SDK sleeps on the virtual clock is what it would sleep on a real one.
     waits = run(test)
     return compare(
         f"{route.name}: a whole test with two 429s",
         lambda: sum(timed_call(run, test) for _ in range(20)),
-        {"its back-off in real time": (lambda: waits * 20, 1 / 500)},
+        {
+            "its back-off in real time": (lambda: waits * 20, 1 / 500),
+            BARE: (lambda: sum(timed_call(bare) for _ in range(20)), None),
+        },
         per=20,
         unit="ms",
     )
