@@ -61,7 +61,7 @@ class Patches:
 
     def _change(self, name: str, module: ModuleType) -> None:
         for path, change in self._table[name].items():
-            owner_name, _, attribute = path.rpartition(".")
+            owner_name, _, attribute = map(sys.intern, path.rpartition("."))  # or types cache each copy
             owner = getattr(module, owner_name, None) if owner_name else module
             original = getattr(owner, attribute, None)
             if original is None and name not in self._optional:
