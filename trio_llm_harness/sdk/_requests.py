@@ -89,14 +89,17 @@ class _Socket:
         """As with a real socket, its file stays open."""
 
     def makefile(self, mode: str) -> _File:
+        """It must not raise: `http.client` would be left with half a response, whose finaliser fails."""
+        return _File(self._answer)
+
+    def _answer(self) -> tuple[HttpResponse, BlockingBody | None]:
         try:
-            head, body = self._serve(self._asked, Client(self._timeouts))
+            return self._serve(self._asked, Client(self._timeouts))
         except ConnectionFault as fault:
             if isinstance(fault, TransportError) and fault.phase == "connect":
                 errors = sys.modules["urllib3.exceptions"]
                 raise errors.NewConnectionError(self._connection, str(fault)) from fault
             raise _os_error(fault) from fault
-        return _File(head, body)
 
 
 def _os_error(fault: Exception) -> OSError:
@@ -109,9 +112,10 @@ class _File:
     `io.BufferedReader` would not do: closing it waits for a blocked reader, who may wait for the closer.
     """
 
-    def __init__(self, head: HttpResponse, body: BlockingBody | None) -> None:
-        self._body = body
-        self._pieces = _on_the_wire(head, body)
+    def __init__(self, answer: Callable[[], tuple[HttpResponse, BlockingBody | None]]) -> None:
+        self._answer = answer
+        self._body: BlockingBody | None = None
+        self._pieces: Iterator[bytes] | None = None
         self._piece, self._size = io.BytesIO(), 0
 
     def read(self, size: int = -1) -> bytes:
@@ -123,6 +127,9 @@ class _File:
         return self._unread().readline(size)
 
     def _unread(self) -> io.BytesIO:
+        if self._pieces is None:
+            head, self._body = self._answer()
+            self._pieces = _on_the_wire(head, self._body)
         if self._piece.tell() == self._size:
             try:
                 piece = next(self._pieces, b"")
