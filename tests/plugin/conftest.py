@@ -1,3 +1,4 @@
+import asyncio
 import textwrap
 
 import pytest
@@ -14,12 +15,13 @@ PLUGINS = (
 
 @pytest.fixture(scope="session")
 def loaded():
-    """pytester unloads what a run imports, and compiled packages do not survive a second import."""
+    """pytester unloads what a run imports, and neither compiled packages nor trio-asyncio survive that."""
 
     async def test(harness):
         harness.llm.push("ok")
         messages = [{"role": "user", "content": "hi"}]
         await sdk.openai(harness.llm).chat.completions.create(model="m", messages=messages)
+        await harness.start_asyncio(asyncio.sleep, 0).result()
 
     run(test)
 
