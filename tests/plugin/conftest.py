@@ -11,6 +11,8 @@ PLUGINS = (
     "_hypothesis_pytestplugin,anyio.pytest_plugin,pytest_asyncio.plugin,pytest_timeout,pytest_trio.plugin,"
     "trio_llm_harness._plugin,xdist.plugin"
 )
+# pytest 8 warns of a plugin that is named like this and was imported from an editable install.
+WARNINGS = ("-W", "error", "-W", "ignore::pytest.PytestAssertRewriteWarning")
 
 
 @pytest.fixture(scope="session")
@@ -36,6 +38,6 @@ def project(loaded, pytester, monkeypatch):
     def run_pytest(source, *args, fresh_process=False):
         pytester.makepyfile(test_user=IMPORTS + textwrap.dedent(source).lstrip("\n"))
         runner = pytester.runpytest_subprocess if fresh_process else pytester.runpytest_inprocess
-        return runner("-W", "error", "-p", "no:cacheprovider", *args)
+        return runner(*WARNINGS, "-p", "no:cacheprovider", *args)
 
     return run_pytest
