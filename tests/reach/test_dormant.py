@@ -135,7 +135,9 @@ def test_a_server_that_waits_for_a_database_is_not_dormant(family, tmp_path, mon
             connection.send(b".")
 
     async def test(harness):
-        connect = f"s = socket.socket(socket.{family}); s.connect({listener.getsockname()!r}); s.recv(1)"
+        # The pair's inodes are next to the connection's, which must not pass for one of its ends.
+        connect = f"pair = socket.socketpair(); s = socket.socket(socket.{family}); "
+        connect += f"s.connect({listener.getsockname()!r}); s.recv(1)"
         async with serving(python(connect)) as ask:
             await ask()
         return harness.now

@@ -10,7 +10,7 @@ import signal
 import threading
 from contextlib import suppress
 
-from . import procfs
+from . import procfs, socket_pairs
 from .threads import SLEEP_LIKE
 
 # Where a call has its timeout: a pointer that is null for none, or milliseconds that are -1 for none.
@@ -43,7 +43,7 @@ class Dormant:
     def shares(self, fd: int) -> bool:
         """Whether they have the other end of one of our pipes or socket pairs."""
         with suppress(OSError):
-            return not _other_ends(procfs.open_file(os.getpid(), fd)).isdisjoint(self._files)
+            return _other_end(procfs.open_file(os.getpid(), fd)) in self._files
         return False
 
     def _blocks(self, thread: threading.Thread) -> bool:
@@ -114,14 +114,14 @@ def _files_if_passive(processes: list[int]) -> set[str]:
     for (pid, fd), name in files.items():
         if fd in _OUTPUTS or name.startswith(_PASSIVE) or os.path.isfile(f"/proc/{pid}/fd/{fd}"):
             continue
-        if _other_ends(name).isdisjoint(near) or not procfs.is_unix_socket(pid, fd):
+        if _other_end(name) not in near:
             return set()
     return set(files.values())
 
 
-def _other_ends(name: str) -> set[str]:
-    """The names that the other end may have. The inodes of a socket pair are neighbours."""
+def _other_end(name: str) -> str | None:
+    """The name of the other end of a pipe or a socket pair."""
     if name.startswith("socket:["):
-        inode = int(name[len("socket:[") : -1])
-        return {f"socket:[{inode - 1}]", f"socket:[{inode + 1}]"}
-    return {name} if name.startswith("pipe:") else set()
+        inode = socket_pairs.other_end(int(name[len("socket:[") : -1]))
+        return f"socket:[{inode}]" if inode else None
+    return name if name.startswith("pipe:") else None

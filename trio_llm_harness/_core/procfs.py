@@ -107,10 +107,6 @@ def open_files(pid: int) -> dict[int, str]:
     return files
 
 
-def is_unix_socket(pid: int, fd: int) -> bool:
-    return os.getxattr(f"/proc/{pid}/fd/{fd}", "system.sockprotoname").startswith(b"UNIX")
-
-
 def _read(path: str) -> str:
     with open(path, "rb", buffering=0) as file:
         return file.read().decode("latin-1")
