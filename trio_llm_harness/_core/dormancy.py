@@ -48,7 +48,7 @@ class Dormant:
 
     def _blocks(self, thread: threading.Thread) -> bool:
         with suppress(OSError):
-            name, arguments = procfs.syscall(f"/proc/self/task/{thread.native_id}")
+            name, arguments = procfs.syscall(procfs.own_thread(thread))
             return name in _WAITS or (name in _READS and self.shares(arguments[0]))
         return False
 

@@ -100,7 +100,7 @@ async def hosting(harness: Harness) -> AsyncIterator[None]:
 
 
 async def _wind_down(world: World, *, settle: bool) -> None:
-    world.ending = world.watch.outside.ending = True
+    world.watch.outside.ending = True
     # A stall in here has been recorded, and the nursery's exit deals with whatever is left.
     with trio.CancelScope(shield=True), suppress(Stalled, Aborted):
         if settle:

@@ -4,6 +4,7 @@ import math
 import os
 import platform
 import struct
+import threading
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -39,6 +40,11 @@ class Syscall(NamedTuple):
 def threads(pid: int) -> list[str]:
     """The folder of each of its threads."""
     return [f"/proc/{pid}/task/{thread}" for thread in os.listdir(f"/proc/{pid}/task")]
+
+
+def own_thread(thread: threading.Thread) -> str:
+    """The folder of one of this process's threads."""
+    return f"/proc/self/task/{thread.native_id}"
 
 
 def below(pid: int) -> Iterator[int]:

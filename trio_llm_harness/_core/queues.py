@@ -23,7 +23,7 @@ class Queues:
         before = self._switches.pop(thread, None)
         if any(queue.empty() for queue in queues_near(frame)):
             with suppress(OSError):
-                folder = f"/proc/self/task/{thread.native_id}"
+                folder = procfs.own_thread(thread)
                 if waits_long(procfs.syscall(folder)):
                     self._switches[thread] = procfs.switches(folder)
         return before is not None and before == self._switches.get(thread)

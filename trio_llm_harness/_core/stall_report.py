@@ -17,7 +17,7 @@ _MOST_LINES = 12
 def stall_report(world: World, reason: str, advice: str) -> str:
     calls = [f"{call.label} {call._status()}" for e in world.endpoints for call in e._calls if not call._end]
     calls += [f"{hold.label} {hold._status()}" for gate in world.gates for hold in gate._free_holds()]
-    if world.ending:
+    if world.watch.outside.ending:
         reason = f"the test's body has ended, but its tasks will not: {reason}"
     sections = [reason, _listing("Tasks:", _tasks(world)), _listing("Unfinished calls:", calls), advice]
     return "\n".join(section for section in sections if section)

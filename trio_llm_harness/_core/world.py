@@ -42,7 +42,7 @@ class World:
         self.watch = Watch(self.clock, self.limits, self.ledger, self, seed)
         self.cleanup = ExitStack()
         """Undone when the harness closes, after its checks."""
-        self.ending = self.closed = False
+        self.closed = False
         self.hosted_by: trio.Nursery | None = None
         self.explorer = explorer
         self.side: Callable[[], Side] = lambda: TRIO

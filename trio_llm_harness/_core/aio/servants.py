@@ -35,7 +35,7 @@ class Servants:
 
 
 def _returns_to_its_queue(thread: threading.Thread) -> bool:
-    folder = f"/proc/self/task/{thread.native_id}"
+    folder = procfs.own_thread(thread)
     began = moving = real_time()
     try:
         while not queues.waits_long(procfs.syscall(folder)):
