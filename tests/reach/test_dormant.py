@@ -15,7 +15,7 @@ import pytest
 import trio
 
 from trio_llm_harness import Stalled, run
-from trio_llm_harness._core import outside
+from trio_llm_harness._core import outside, procfs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows what a process waits for")
 
@@ -203,6 +203,31 @@ def test_a_thread_that_waits_for_the_test_itself_holds_no_timer():
     with ThreadPoolExecutor(1) as pool:
         future.append(pool.submit(once_awaited))
         assert future[0].result() == []
+
+
+@pytest.mark.parametrize("seconds", [3, 7.5])
+def test_a_servers_thread_that_sleeps_on_a_lock_is_not_a_spare_worker(seconds):
+    setup = f"def sleeps():\n while True: threading.Event().wait({seconds})\n"
+    setup += "threading.Thread(target=sleeps, daemon=True).start()"
+
+    async def test(harness):
+        async with serving(python("pass", setup)) as ask:
+            await ask()
+            harness.limits.real_seconds = 0.1
+            await harness.advance(100)
+            return [kind.name for kind in harness._world.watch.outside.kinds]
+
+    assert "PROCESS" in run(test)
+
+
+async def test_a_spare_worker_stays_one_as_its_wait_runs_down(harness, real_waits, monkeypatch):
+    async with serving(SERVERS["a spare worker"]) as ask:
+        await ask()
+        await trio.sleep(100)
+        monkeypatch.setattr(procfs, "lock_seconds_left", lambda pid, call: 1)
+        await ask()
+        await trio.sleep(100)
+    assert (harness.now, real_waits()) == (200, [])
 
 
 def test_a_stall_names_the_idle_server():

@@ -262,6 +262,18 @@ async def test_an_in_run_socket_pair_costs_little(harness, polls):
     assert len(polls) < FEW
 
 
+def test_a_socket_pair_that_leads_outside_is_not_taken_for_its_neighbour():
+    async def test(harness):
+        harness.limits.real_seconds = MOMENT
+        theirs, ours = socket.socketpair()
+        near, far = trio.socket.socketpair()
+        with theirs, trio.socket.from_stdlib_socket(ours) as sock, near, far:
+            await sock.recv(1)
+
+    with pytest.raises(Stalled, match="a socket or pipe"):
+        run(test)
+
+
 async def test_an_in_run_server_costs_little(harness, polls):
     async with trio.open_nursery() as nursery:
         listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")

@@ -11,7 +11,6 @@ import threading
 from contextlib import suppress
 
 from . import procfs, socket_pairs
-from .threads import SLEEP_LIKE
 
 # Where a call has its timeout: a pointer that is null for none, or milliseconds that are -1 for none.
 _POINTER = {"futex": 3, "select": 4, "pselect6": 4, "ppoll": 2, "epoll_pwait2": 3}
@@ -19,6 +18,7 @@ _MILLISECONDS = {"poll": 2, "epoll_wait": 3, "epoll_pwait": 3}
 _READS = ("read", "recvfrom", "recvmsg")
 _WAITS = ("wait4", "waitid")
 _AS_GOOD_AS_NONE = 3_600_000  # an idle Trio program polls for a day at a time
+_POOL_WAIT = 8.0  # what is left of a spare worker's 10 s by the time that it is seen
 
 _PASSIVE = (
     "pipe:",
@@ -61,6 +61,7 @@ class Dormancy:
         """Whether a subprocess is running, or has run since the last look."""
         self._switches: dict[str, int | None] = {}
         self._files: set[str] | None = None
+        self._spare: dict[str, int | None] = {}  # a worker's switches, which say that it is the same wait
 
     def look(self) -> Dormant | None:
         """The subprocesses, if all are dormant."""
@@ -76,34 +77,41 @@ class Dormancy:
         elif self._files is None:
             self._files = set()
             with suppress(OSError):  # one may not be looked at
-                self._files = _files_if_dormant(processes)
+                self._files = self._files_if_dormant(processes)
         return Dormant(self._files) if self._files else None
 
+    def _files_if_dormant(self, processes: list[int]) -> set[str]:
+        alive = [pid for pid in processes if procfs.state(f"/proc/{pid}") != "Z"]
+        timed = [(pid, thread) for pid in alive for thread in procfs.threads(pid) if _may_wake_itself(thread)]
+        self._spare = {
+            thread: self._switches.get(thread)
+            for pid, thread in timed
+            if (thread, self._switches.get(thread)) in self._spare.items() or _is_spare_worker(pid, thread)
+        }
+        return _files_if_passive(alive) if len(self._spare) == len(timed) else set()
 
-def _files_if_dormant(processes: list[int]) -> set[str]:
-    alive = [pid for pid in processes if procfs.state(f"/proc/{pid}") != "Z"]
-    blocked = all(_has_no_timer(pid, thread) for pid in alive for thread in procfs.threads(pid))
-    return _files_if_passive(alive) if blocked else set()
 
-
-def _has_no_timer(pid: int, thread: str) -> bool:
+def _may_wake_itself(thread: str) -> bool:
     if procfs.catches(thread, signal.SIGALRM):
-        return False
-    name, arguments = call = procfs.syscall(thread)
+        return True
+    name, arguments = procfs.syscall(thread)
     if name in _POINTER:
-        return not arguments[_POINTER[name]] or _is_spare_worker(pid, thread, call)
+        return bool(arguments[_POINTER[name]])
     if name in _MILLISECONDS:
-        return arguments[_MILLISECONDS[name]] % 2**32 >= _AS_GOOD_AS_NONE
-    return name in (*_READS, *_WAITS)
+        return arguments[_MILLISECONDS[name]] % 2**32 < _AS_GOOD_AS_NONE
+    return name not in (*_READS, *_WAITS)
 
 
-def _is_spare_worker(pid: int, thread: str, call: procfs.Syscall) -> bool:
-    """One of anyio's or Trio's waits 10 s for work. Runtimes other than Python sleep in the same call."""
+def _is_spare_worker(pid: int, thread: str) -> bool:
+    """One of anyio's or Trio's waits 10 s for work. A shorter wait may be a tool's sleep.
+
+    Runtimes other than Python sleep in the same call.
+    """
     is_main = thread.endswith(f"/{pid}")
     return (
         not is_main
         and procfs.program(pid).startswith("python")
-        and procfs.lock_seconds_left(pid, call) > SLEEP_LIKE
+        and procfs.lock_seconds_left(pid, procfs.syscall(thread)) > _POOL_WAIT
     )
 
 

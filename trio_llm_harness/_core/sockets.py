@@ -7,9 +7,12 @@ import os
 import socket
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import trio
+
+from . import procfs, socket_pairs
 
 
 class Ends(NamedTuple):
@@ -49,8 +52,11 @@ class Pairs:
 
 
 def _has_peer(ends: Ends, others: Iterable[Ends]) -> bool:
-    if not (ends.local or ends.peer):  # a socketpair has no names, but its inodes are neighbours
-        return any(not other.local and abs(other.inode - ends.inode) == 1 for other in others)
+    if not (ends.local or ends.peer):  # a socket pair has no names
+        with suppress(OSError):
+            peer = socket_pairs.other_end(ends.inode) if procfs.AVAILABLE else None
+            return any(other.inode == peer for other in others)
+        return False
     return any(other.local == ends.peer and other.peer in (None, ends.local) for other in others)
 
 
