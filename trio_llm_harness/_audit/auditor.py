@@ -5,12 +5,10 @@ from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import NamedTuple
 
-import trio
-
 from .._core.job import function_name
-from .._core.lifecycle import hosting, run_trio, watching
+from .._core.lifecycle import hosting, refuse_inside_trio, run_trio, watching
 from .._core.timeline import Timeline
-from .._data.failures import Misuse, ScriptError, Stalled, UnexpectedRequest
+from .._data.failures import ScriptError, Stalled, UnexpectedRequest
 from .._data.values import check_function
 from .._explore.plan import Pick, Plan
 from .._explore.trial import Trial
@@ -81,8 +79,7 @@ class Auditor:
 
     def verdict(self, name: str) -> Verdict:
         """That of a check, or that of the adapter once it is found broken."""
-        if trio.lowlevel.in_trio_run():
-            raise Misuse("an audit starts Trio runs of its own: call it from a plain `def`")
+        refuse_inside_trio("an audit", "from the command line")
         if self._habits is None and self._broken is None:
             self.run(learn_habits, Case(arguments=(self._learn,)))
             self.run(open_again, Case())

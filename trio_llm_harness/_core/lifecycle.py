@@ -175,17 +175,21 @@ def _timeline_as_note() -> Iterator[list[Harness]]:
         raise
 
 
+def refuse_inside_trio(what: str, instead: str) -> None:
+    if trio.lowlevel.in_trio_run():
+        raise Misuse(
+            f"{what} starts a Trio run of its own, so it cannot be called from async code. Call it from a "
+            f"plain `def`, or {instead}."
+        )
+
+
 def run_trio(
     main: Callable[[], Awaitable[T]],
     clock: trio.abc.Clock | None = None,
     instruments: Sequence[trio.abc.Instrument] = (),
 ) -> T:
     """`trio.run` under virtual time. If the run loop dies, its harness is abandoned."""
-    if trio.lowlevel.in_trio_run():
-        raise Misuse(
-            "this starts a Trio run of its own, so it cannot be called from async code. Call it from a plain "
-            "`def` test, or use the harness fixture or open_harness()."
-        )
+    refuse_inside_trio("this", "use the harness fixture or open_harness()")
     alarm = Alarm(_open_world)
     try:
         with alarm:

@@ -73,38 +73,53 @@ class Outside:
 
     def holds(self, now: float, target: float, *, settling: bool, advancing: bool = False) -> bool:
         """Whether to wait some more before moving to `target`, which is infinite before a stall."""
+        watched = self._watched_threads()
+        tasks = bool(trio.testing.active_thread_count()) or self._loop.waits_for_io()
+        if not (watched or tasks):
+            self._waits, self._found = {}, {}
+            return self._loop.has_news()
+        passed = self._since_last_poll()
+        survey = self._survey(watched, tasks)
+        self._count(survey.found, now, passed, stalling=target == math.inf)
+        clients_wait = Kind.CLIENT in survey.found.values()
+        self._quiet_polls = self._quiet_polls + 1 if clients_wait else 0
+        if (clients_wait and self._quiet_polls <= _POLLS_TO_REACT) or any(
+            self._has_time_left(key, target, settling)
+            for key, kind in survey.found.items()
+            if not (kind is Kind.CLIENT and (advancing or survey.scripted_pause))
+        ):
+            return True
+        self._quiet_polls = 0
+        return self._loop.has_news() or (bool(survey.found) and threads.debugging())
+
+    def _watched_threads(self) -> list[threading.Thread]:
         if self._old_work:
             current = set(threads.work_frames().values())
             self._old_threads.difference_update(
                 t for t, work in self._old_work.items() if work not in current
             )
-        watched = [thread for thread in threading.enumerate() if thread not in self._old_threads]
-        tasks = bool(trio.testing.active_thread_count()) or self._loop.waits_for_io()
-        if not (watched or tasks):
-            self._waits, self._found = {}, {}
-            return self._loop.has_news()
-        # Adding up short polls leaves out time spent in a debugger.
+        return [thread for thread in threading.enumerate() if thread not in self._old_threads]
+
+    def _since_last_poll(self) -> float:
+        """Adding up short polls leaves out time spent in a debugger."""
         last, self._polled_at = self._polled_at, real_time()
-        passed = min(self._polled_at - last, 10 * POLL)
-        survey = self._survey(watched, tasks)
-        # Work that has used up its time on timers gets it afresh before a stall is reported.
-        before = self._waits if self._stalling or target < math.inf else {}
-        self._waits, self._found, self._stalling = {}, survey.found, target == math.inf
-        clients_wait = Kind.CLIENT in survey.found.values()
-        self._quiet_polls = self._quiet_polls + 1 if clients_wait else 0
-        hold = clients_wait and self._quiet_polls <= _POLLS_TO_REACT
-        for key, kind in survey.found.items():
+        return min(self._polled_at - last, 10 * POLL)
+
+    def _count(self, found: dict[Hashable, Kind], now: float, passed: float, *, stalling: bool) -> None:
+        """Work that has used up its time on timers gets it afresh before a stall is reported."""
+        before = {} if stalling and not self._stalling else self._waits
+        self._waits, self._found, self._stalling = {}, found, stalling
+        for key in found:
             began, waited = before.get(key, (now, -passed))
             self._waits[key] = (began, waited + passed)
-            if kind is Kind.CLIENT and (advancing or survey.scripted_pause):
-                continue
-            if not settling or kind in (_THREADS if self.ending else _SETTLING):
-                # Settling has no timer to be fair to, so a busy worker gets all the time there is.
-                grace = math.inf if settling and kind is Kind.THREAD else _grace(kind, target - began)
-                hold |= waited + passed < min(self._limits.real_seconds, grace)
-        if not hold:
-            self._quiet_polls = 0
-        return hold or self._loop.has_news() or (bool(survey.found) and threads.debugging())
+
+    def _has_time_left(self, key: Hashable, target: float, settling: bool) -> bool:
+        kind, (began, waited) = self._found[key], self._waits[key]
+        if settling and kind not in (_THREADS if self.ending else _SETTLING):
+            return False
+        # Settling has no timer to be fair to, so a busy worker gets all the time there is.
+        grace = math.inf if settling and kind is Kind.THREAD else _grace(kind, target - began)
+        return waited < min(self._limits.real_seconds, grace)
 
     def _survey(self, watched: list[threading.Thread], tasks: bool) -> Survey:
         # This look comes first, so that the survey sees whatever a thread did before it blocked.

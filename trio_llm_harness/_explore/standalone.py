@@ -3,12 +3,9 @@
 import sys
 from collections.abc import Awaitable, Callable
 
-import trio
-
 from .._core.harness import Harness
 from .._core.job import call_async, function_name
-from .._core.lifecycle import hosting, run_trio, watching
-from .._data.failures import Misuse
+from .._core.lifecycle import hosting, refuse_inside_trio, run_trio, watching
 from .._data.values import check_function
 from .findings import replay_token
 from .runner import Runner
@@ -43,11 +40,7 @@ def explore(
         BadToken: `replay` is damaged, or no longer fits the test.
     """
     check_function("the test", test)
-    if trio.lowlevel.in_trio_run():
-        raise Misuse(
-            "explore starts Trio runs of its own, so it cannot be called from inside one. Call it from a "
-            "plain `def`, or mark the async test with @pytest.mark.explore."
-        )
+    refuse_inside_trio("explore", "mark the async test with @pytest.mark.explore")
     name = function_name(test)
 
     async def main(trial: Trial) -> None:

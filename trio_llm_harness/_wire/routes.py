@@ -30,11 +30,13 @@ FORMATS = {
 }
 """The public name of each package's format."""
 
-# The `.invalid` ones are where `sdk`'s clients send when they are given no base URL.
+OPENAI_HOST, ANTHROPIC_HOST, GEMINI_HOST = "openai.invalid", "anthropic.invalid", "gemini.invalid"
+"""Where `sdk`'s clients send when they are given no base URL."""
+
 _OWN_HOSTS = {
-    **dict.fromkeys(("chat", "responses"), ("api.openai.com", "openai.invalid")),
-    "anthropic": ("api.anthropic.com", "anthropic.invalid"),
-    "gemini": ("generativelanguage.googleapis.com", "gemini.invalid"),
+    **dict.fromkeys(("chat", "responses"), ("api.openai.com", OPENAI_HOST)),
+    "anthropic": ("api.anthropic.com", ANTHROPIC_HOST),
+    "gemini": ("generativelanguage.googleapis.com", GEMINI_HOST),
 }
 
 _ENDPOINTS = [

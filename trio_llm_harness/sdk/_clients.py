@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._core.llm import FakeLLM
 from .._data.extras import need
+from .._wire.routes import ANTHROPIC_HOST, GEMINI_HOST, OPENAI_HOST
 from ._keys import DUMMY_KEY
 from ._transport import transport
 
@@ -22,14 +23,14 @@ __tracebackhide__ = True
 def openai(llm: FakeLLM, **options: Any) -> AsyncOpenAI:
     """A real `openai.AsyncOpenAI`, with its own retries and timeouts. `options` go to its constructor."""
     vendor = need("openai", "openai")
-    client: AsyncOpenAI = vendor.AsyncOpenAI(**_options(llm, "https://openai.invalid/v1", options))
+    client: AsyncOpenAI = vendor.AsyncOpenAI(**_options(llm, f"https://{OPENAI_HOST}/v1", options))
     return client
 
 
 def anthropic(llm: FakeLLM, **options: Any) -> AsyncAnthropic:
     """A real `anthropic.AsyncAnthropic`, with its own retries and timeouts. `options` go to it."""
     vendor = need("anthropic", "anthropic")
-    client: AsyncAnthropic = vendor.AsyncAnthropic(**_options(llm, "https://anthropic.invalid", options))
+    client: AsyncAnthropic = vendor.AsyncAnthropic(**_options(llm, f"https://{ANTHROPIC_HOST}", options))
     return client
 
 
@@ -47,7 +48,7 @@ def gemini(llm: FakeLLM, **options: Any) -> GeminiClient:
     _refuse_own_client(http, "httpx_async_client", "httpx_client", "aiohttp_client")
     # Given a context, the client does not load the system's certificates, which takes 30 ms.
     tls = _unused_tls()
-    http = {"base_url": "https://gemini.invalid", **http, "httpx_async_client": _http_client(llm)}
+    http = {"base_url": f"https://{GEMINI_HOST}", **http, "httpx_async_client": _http_client(llm)}
     http["client_args"] = {"verify": tls, **http.get("client_args", {}), "transport": transport(llm)}
     http["async_client_args"] = {"verify": tls, "ssl": tls, **http.get("async_client_args", {})}
     options = {"api_key": DUMMY_KEY, "vertexai": False, **options}

@@ -9,11 +9,9 @@ import threading
 from time import sleep
 
 from .. import procfs, queues, threads
-from ..clock import real_time
+from .patience import Patience
 
 _POLL = 0.00005
-_ASLEEP = 0.05
-_LONG = 2.0
 
 
 class Servants:
@@ -36,13 +34,10 @@ class Servants:
 
 def _returns_to_its_queue(thread: threading.Thread) -> bool:
     folder = procfs.own_thread(thread)
-    began = moving = real_time()
+    patience = Patience()
     try:
         while not queues.waits_long(procfs.syscall(folder)):
-            now = real_time()
-            if procfs.switches(folder) is None:
-                moving = now
-            if now - moving > _ASLEEP or now - began > _LONG:
+            if not patience.lasts(moving=procfs.switches(folder) is None):
                 return False
             sleep(_POLL)
     except OSError:  # it has ended

@@ -18,8 +18,8 @@ import outcome
 import trio
 
 from .. import threads
-from ..clock import real_time
 from ..outside import Outside
+from .patience import LONG, Patience
 from .servants import Servants
 
 __tracebackhide__ = True
@@ -27,8 +27,6 @@ __tracebackhide__ = True
 T = TypeVar("T")
 
 _POLL = 0.0005
-_LOCKED = 0.05  # real seconds on a lock, after which it is not just a library's passing contention
-_LONG = 2.0
 
 
 class _State(Enum):
@@ -125,7 +123,7 @@ class Threads:
 
     def _paced(self, work: _Work, function: Callable[..., T]) -> Callable[..., T]:
         def paced(*args: Any) -> T:
-            work.go.wait(_LONG)  # the callback may itself be blocked on this thread
+            work.go.wait(LONG)  # the callback may itself be blocked on this thread
             self._local.work, work.ident = work, threading.get_ident()
             self._outside.watch(threading.current_thread())  # anyio's threads outlast a test
             try:
@@ -139,14 +137,11 @@ class Threads:
         """Wait for the work's end, or else say in what state it is left."""
         pause = 0.0 if work.go.is_set() else _POLL
         work.go.set()
-        began = moving = real_time()
+        patience = Patience()
         while not work.delivered.wait(pause):
-            state, now = work.state(), real_time()
-            pause = max(_POLL, (now - began) / 10)
+            state, pause = work.state(), max(_POLL, patience.waited / 10)
             queued = not work.ident and self._behind  # perhaps behind work that waits
-            if state is _State.RUNNING and not queued:
-                moving = now
-            if state in _AWAITING or now - moving > _LOCKED or now - began > _LONG:
+            if state in _AWAITING or not patience.lasts(moving=state is _State.RUNNING and not queued):
                 return state
         return None
 
