@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from trio_llm_harness import Misuse, Stalled, WaitTimeout, reply
+from trio_llm_harness import Misuse, Stalled, WaitTimeout, reply, sdk
 
 
 async def test_holds_until_the_block_ends(harness, llm):
@@ -71,6 +71,52 @@ async def test_a_wait_that_ends_early_takes_no_arrival(harness, llm):
         with pytest.raises(WaitTimeout, match="for 2 new callers at gate 1, but 1 came"):
             await gate.started(count=2, within=0)
         assert (await gate.started(within=0)).number == 1
+
+
+@pytest.mark.parametrize("place", ["request", "stream", "stub", "free"])
+async def test_a_caller_and_its_retry_do_not_count_as_two(harness, llm, place):
+    stub = harness.stub(name="tool")
+    gate = {"request": llm.gate, "stub": stub.gate}.get(place, harness.gate)()
+    llm.always(reply.text("a", "b").pause(gate, after=1) if place == "stream" else "ok")
+    stub.always("ok")
+    call = {"stub": stub, "free": gate.hold}.get(place, lambda: llm.client.generate("hi"))
+
+    async def retries():
+        for seconds in (1, 1, 100):
+            with trio.move_on_after(seconds):
+                return await call()
+        return None
+
+    harness.start(retries)
+    with pytest.raises(WaitTimeout, match="for 2 new callers at gate 1, but 3 came and 2 left again"):
+        await gate.started(count=2, within=10)
+    harness.start(call)
+    for held in await gate.started(count=2):
+        held.release()
+    assert gate.held == 0
+
+
+async def test_serial_requests_do_not_overlap_with_an_sdks_retries(harness, llm):
+    async def serial(client):
+        return [await client.responses.create(model="gpt-5", input=prompt) for prompt in "ab"]
+
+    llm.always("ok")
+    harness.start(serial, sdk.openai(llm))
+    with llm.gate() as gate, pytest.raises(Exception, match="timed out"):
+        await gate.started(count=2)
+    assert [call.state for call in llm.calls] == ["abandoned"] * 3
+
+
+async def test_started_reports_callers_that_the_gate_no_longer_holds(harness, llm):
+    llm.always("ok")
+    with llm.gate() as gate:
+        jobs = []
+        for number in (1, 2, 3):
+            jobs.append(harness.start(llm.client.generate, "hi"))
+            await llm.wait(number)
+        await jobs[0].interrupt()
+    assert (await gate.started()).state == "abandoned"
+    assert [call.number for call in await gate.started(count=2)] == [2, 3]
 
 
 async def test_a_free_gate_holds_any_code(harness):

@@ -42,6 +42,8 @@ class Hold:
         self._passed.set()
 
     def _leave(self) -> bool:
+        if not self._gate.released:
+            self._gate._together.discard(self)
         return self._gate._held.pop(self, False)
 
     def _status(self) -> str:
@@ -61,8 +63,8 @@ class Gate(Generic[C]):
         self._world = world
         self._site = site
         self._released = trio.Event()
-        self._arrive, self._arrivals = trio.open_memory_channel[Any](math.inf)
-        self._untaken = 0
+        self._arrive, self._arrivals = trio.open_memory_channel[Hold](math.inf)
+        self._together: set[Hold] = set()  # the untaken arrivals, less those that left while it was shut
         self._held: dict[Hold, bool] = {}
         self._room: Room = {}
 
@@ -83,19 +85,27 @@ class Gate(Generic[C]):
     async def started(self, count: int | None = None, *, within: float | None = None) -> C | list[C]:
         """Wait for a held caller that no earlier `started` returned, and return its call.
 
-        With `count`, wait for that many and return a list. Virtual time passes, up to `within` seconds.
+        With `count`, wait until it holds that many at once, and return a list. Callers that have left, as
+        after a timeout, are passed over. Virtual time passes, up to `within` seconds.
         """
         self._world.check_open()
         wanted = 1 if count is None else check_count("count", count, least=1)
 
         def take() -> list[C] | None:
-            if self._untaken < wanted:
+            if (self._untaken if count is None else len(self._together)) < wanted:
                 return None
-            self._untaken -= wanted
-            return [self._arrivals.receive_nowait() for _ in range(wanted)]
+            calls: list[Any] = []
+            while len(calls) < wanted:
+                hold = self._arrivals.receive_nowait()
+                if count is None or hold in self._together:
+                    self._together.discard(hold)
+                    calls.append(hold._subject or hold)
+            return calls
 
         def describe() -> str:
             why = "it is released, so it holds nobody new" if self.released else f"{self._untaken} came"
+            if not self.released and (left := self._untaken - len(self._together)):
+                why += f" and {left} left again"
             return f"for {plural(wanted, 'new caller')} at {self.label}, but {why}"
 
         calls = await self._world.watch.wait(Waiter(take, describe), self._room, within)
@@ -130,14 +140,18 @@ class Gate(Generic[C]):
             f"<Gate {'released' if self.released else f'holding {self.held}'}, made at {where(self._site)}>"
         )
 
+    @property
+    def _untaken(self) -> int:
+        return self._arrivals.statistics().current_buffer_used
+
     def _admit(self, call: Any) -> Hold | None:
         if self.released:
             return None
         hold = Hold(self, call)
         self._held[hold] = True
         self._world.timeline._add(call or self, "held", f"held at {self.label}" if call else "holds a caller")
-        self._arrive.send_nowait(call or hold)
-        self._untaken += 1
+        self._arrive.send_nowait(hold)
+        self._together.add(hold)
         notify(self._room)
         return hold
 
