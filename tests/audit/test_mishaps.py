@@ -64,6 +64,13 @@ def asks_for_ever(llm):
     return send
 
 
+def best_of_two(llm):
+    async def send(prompt):
+        return max([(await llm.client.generate(prompt)).text for _ in range(2)])
+
+    return send
+
+
 def drops_the_answer(llm):
     async def send(prompt):
         await llm.client.generate(prompt)
@@ -83,6 +90,7 @@ def drops_the_answer(llm):
         (yielding(lambda llm: sleeps), "send was still running"),
         (yielding(asks_for_ever), "limits.requests"),
         (yielding(drops_the_answer), "send returned None"),
+        (yielding(best_of_two), "2 requests that look alike"),
         (fails_to_close, "leaving the adapter raised OSError"),
         (never_yields, "never yielded"),
         (undecorated, "@contextlib.asynccontextmanager"),

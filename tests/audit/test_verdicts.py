@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import pytest
+import trio
 
-from trio_llm_harness import AuditReport, audit
+from trio_llm_harness import AuditReport, audit, sdk
 from trio_llm_harness._audit import select
 
 from . import sound
@@ -114,6 +115,42 @@ def test_a_pipeline_is_told_which_stage_was_not_judged():
     report = audit(open_agent, only="bounds-tool-loop")
     assert report["bounds-tool-loop"].status == "n/a"
     assert str(report).endswith("The stage with the tool was not judged: give it an adapter of its own.")
+
+
+def fan_out(*, serial, checks_finish):
+    @asynccontextmanager
+    async def open_agent(llm, tool):
+        client = sdk.anthropic(llm)
+
+        async def summarise(parts, number, prompt):
+            messages = [{"role": "user", "content": f"Part {number}: {prompt}"}]
+            async with client.messages.stream(model="claude", max_tokens=200, messages=messages) as stream:
+                parts[number] = "".join([text async for text in stream.text_stream])
+                if checks_finish and stream.current_message_snapshot.stop_reason != "end_turn":
+                    raise EOFError("cut short")
+
+        async def send(prompt):
+            parts = [""] * 3
+            async with trio.open_nursery() as nursery:
+                for number in range(3):
+                    if serial:
+                        await summarise(parts, number, prompt)
+                    else:
+                        nursery.start_soon(summarise, parts, number, prompt)
+            return "\n".join(parts)
+
+        yield send
+
+    return open_agent
+
+
+@pytest.mark.parametrize("serial", [False, True])
+@pytest.mark.parametrize("checks_finish", [False, True])
+def test_the_other_requests_of_a_fan_out_are_not_retries(serial, checks_finish):
+    checks = ["waits-out-retry-after", "backs-off", "does-not-resend-400", "notices-cut-stream"]
+    report = audit(fan_out(serial=serial, checks_finish=checks_finish), only=checks)
+    statuses = [report[check].status for check in checks]
+    assert statuses == ["pass", "pass", "pass", "pass" if checks_finish else "fail"], str(report)
 
 
 def test_hanging_up_is_judged_through_a_socket_too():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from .._core.call import Call
@@ -71,8 +72,8 @@ class Habits:
             return True
         traits = _traits(request, prompts)
 
-        def likeness(known: tuple[object, ...]) -> int:
-            return sum(mine == theirs for mine, theirs in zip(traits, known, strict=True))
+        def likeness(known: _Traits) -> tuple[int, int]:
+            return _matches(traits.kind, known.kind), _matches(traits.words, known.words)
 
         return any(likeness(side) > likeness(self._main) for side in self._sides)
 
@@ -83,11 +84,22 @@ class Habits:
         return isinstance(returned, str) and bare(returned) == self._frame.replace(_SLOT, bare(answer))
 
 
-def _traits(request: Request, prompts: Sequence[str]) -> tuple[object, ...]:
+class _Traits(NamedTuple):
+    kind: tuple[object, ...]
+    """What stays the same from turn to turn."""
+    words: tuple[str, ...]
+    """They decide between requests of one kind, such as those for the parts of a document."""
+
+
+def _matches(mine: Sequence[object], theirs: Sequence[object]) -> int:
+    return sum(one == other for one, other in zip(mine, theirs, strict=True))
+
+
+def _traits(request: Request, prompts: Sequence[str]) -> _Traits:
     asked = "".join(request.user_texts[-1:])
     for prompt in prompts:
         asked = asked.replace(prompt, _SLOT)
-    return (
+    kind = (
         offers_tool(request),
         request.model,
         request.stream,
@@ -96,3 +108,4 @@ def _traits(request: Request, prompts: Sequence[str]) -> tuple[object, ...]:
         bare(request.system)[:40],
         bare(asked)[:12],
     )
+    return _Traits(kind, (request.system, asked))

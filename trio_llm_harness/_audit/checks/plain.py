@@ -38,6 +38,11 @@ async def open_again(session: Session) -> str:
     turn = await session.watch(in_order(WHOLE))
     if not turn.calls:
         raise BrokenAdapter(f"opened a second time, the agent never reached its new `llm`: {turn}")
+    if len(turn.calls) > 1:
+        raise BrokenAdapter(
+            f"a plain turn makes {len(turn.calls)} requests that look alike, so a retry cannot be told from "
+            "one of the others. Set the agent up to make one, or to word each in a fixed way of its own"
+        )
     if turn.calls[0].request.user_texts.count(PROMPT) > session.habits.prompts:
         raise BrokenAdapter("opened a second time, the agent still had the first time's conversation")
     await session.close()

@@ -91,7 +91,8 @@ def _cuts(auditor: Auditor) -> Iterator[Case]:
 @check(
     cases=_cuts,
     needs=_GOES_ON,
-    fix="Of a reply that broke off, keep at most its text, if it has any. Drop its tool calls.",
+    fix="Of a reply that broke off, keep at most its text, if it has any. Drop its tool calls. "
+    "Release locks and busy flags in `finally`.",
 )
 async def survives_any_cut(session: Session, first: list[Reply], second: Reply) -> str:
     """Can go on, whichever delta a reply broke off at."""
