@@ -227,3 +227,16 @@ async def test_answers_a_real_sdk_by_hand(harness, llm):
         call.send(events.StepStart(), events.TextDelta("t", "Hi"), events.Finish("stop"))
         call.end()
     assert (await job.result(), harness.now) == ("Hi", 7)
+
+
+@pytest.mark.parametrize("start", ["start", "start_asyncio"])
+async def test_takes_a_job_in_place_of_a_function(harness, llm, start):
+    job = getattr(harness, start)(llm.client.generate, "hi")
+    with pytest.raises(TypeError, match="job generate has been started"):
+        harness.scenario(job, "hi")
+    async with harness.scenario(job) as entered:
+        (await llm.next_call()).respond("Hello")
+    assert (entered, (await job.result()).text) == (job, "Hello")
+    with harness.expect(UnhandledRequest):
+        async with harness.scenario(getattr(harness, start)(llm.client.generate, "hi")):
+            pass

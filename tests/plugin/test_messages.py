@@ -212,6 +212,50 @@ CASES = {
         *Run it with harness.start_asyncio(...).
         """,
     ),
+    "asyncio code on Trio, beside an asyncio job": (
+        """
+        async def test(harness):
+            import asyncio
+            harness.start_asyncio(asyncio.sleep, 5)
+            await asyncio.sleep(1)
+        """,
+        """
+        *Run it with harness.start_asyncio(...).
+        """,
+    ),
+    "a starter of jobs given to scenario": (
+        """
+        async def test(harness):
+            import asyncio
+            async with harness.scenario(harness.start_asyncio, asyncio.sleep, 1):
+                pass
+        """,
+        """
+        *start_asyncio starts a job of its own*harness.scenario(start_asyncio(...)).
+        """,
+    ),
+    "next_call with no scenario": (
+        """
+        async def test(harness, llm):
+            harness.start(llm.client.generate, "hi")
+            await llm.next_call()
+        """,
+        """
+        *To answer it through next_call(), push reply.manual() or use harness.scenario().
+        """,
+    ),
+    "pings for ever": (
+        """
+        async def test(harness, llm):
+            harness.limits.idle_steps = 200
+            llm.push(reply.text("a").then_hang(keepalive=5))
+            async for _ in await sdk.openai(llm).responses.create(model="m", input="hi", stream=True):
+                pass
+        """,
+        """
+        *request #1 hangs, as scripted. Its pings hold off a read timeout: the caller needs a deadline*
+        """,
+    ),
     "own failure, with its hidden cause": (
         """
         async def test(llm):

@@ -84,17 +84,29 @@ class Harness:
 
         return start_job(self._world, direct_caller(), async_fn, args, kwargs)
 
+    @overload
+    def scenario(self, job: Job[T], /) -> Scenario[T]: ...
+    @overload
     def scenario(
         self, async_fn: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Scenario[T]: ...
+    def scenario(
+        self, async_fn: Job[T] | Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any
     ) -> Scenario[T]:
         """`async with` this to start a job whose unscripted requests wait for `llm.next_call()`.
 
         Leaving waits for the job and raises its failure; an exception in the block cancels it. A request
         that is left unanswered, or made later, raises `UnhandledRequest`.
+
+        For asyncio code, pass the job itself: `harness.scenario(harness.start_asyncio(agent, "hi"))`.
         """
         self._world.check_open()
-        check_function("what scenario runs", async_fn)
         site = direct_caller()
+        if isinstance(async_fn, Job):
+            if args or kwargs:
+                raise TypeError(f"{async_fn.label} has been started, so scenario takes no arguments for it")
+            return Scenario(self._world, lambda: async_fn, site)
+        check_function("what scenario runs", async_fn)
 
         def start() -> Job[T]:
             job = self.start(async_fn, *args, **kwargs)

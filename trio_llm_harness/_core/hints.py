@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from traceback import walk_tb
 from typing import TYPE_CHECKING
 
 from .ledger import headline, leaves
+from .threads import module
 
 if TYPE_CHECKING:
     from .world import World
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 
 def hints(world: World, failure: BaseException) -> Iterator[str]:
     errors = leaves(failure)
-    if world.asyncio is None and any(map(_needs_asyncio, errors)):
+    if any(_needs_asyncio(error) and not _ran_on_asyncio(error) for error in errors):
         yield (
             "This code needs asyncio, and ran on Trio. Run it with harness.start_asyncio(...).\n"
             "For an `async with` that lasts the whole test, use harness.enter_asyncio(...)."
@@ -32,6 +34,10 @@ def _needs_asyncio(error: BaseException) -> bool:
         return error.obj is None and error.name in ("create_future", "create_task", "run_in_executor")
     signs = ("no running event loop", "received unrecognized yield message")
     return isinstance(error, RuntimeError | TypeError) and any(sign in headline(error) for sign in signs)
+
+
+def _ran_on_asyncio(error: BaseException) -> bool:
+    return any(module(frame).startswith(f"{__package__}.aio.") for frame, _ in walk_tb(error.__traceback__))
 
 
 def _awaited_a_job(error: BaseException) -> bool:

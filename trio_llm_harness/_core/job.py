@@ -13,7 +13,7 @@ import trio
 from .._data.failures import JobCancelled, Stalled
 from .._data.values import check_function
 from .ledger import headline, without_aborts
-from .sites import Site, direct_caller, where
+from .sites import Site, direct_caller, user_caller, where
 from .waits import Room, Waiter, notify
 
 if TYPE_CHECKING:
@@ -39,6 +39,12 @@ def call_async(
     if inspect.isawaitable(pending):
         return pending
     name = function_name(async_fn)
+    if isinstance(pending, Job):
+        pending._site = user_caller()
+        raise TypeError(
+            f"{what} must be an async function, but {name} starts a job of its own. Call it directly. "
+            f"For a scenario, pass its job: harness.scenario({name}(...))."
+        )
     if inspect.isasyncgen(pending):
         raise TypeError(f"{name} is an async generator: pass an async function that iterates over it")
     raise TypeError(

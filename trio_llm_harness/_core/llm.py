@@ -230,6 +230,8 @@ class FakeLLM(Endpoint[Call]):
         if not skipped:
             lines.append("The script is used up." if call.number > 1 else "Nothing was scripted.")
         lines.append("If this request is right, add a reply with llm.push(...) or llm.always(...).")
+        if self._room:  # the test is waiting for a request
+            lines.append("To answer it through next_call(), push reply.manual() or use harness.scenario().")
         return UnexpectedRequest("\n".join(lines))
 
     def _runaway(self, call: Call) -> BaseException:

@@ -190,8 +190,9 @@ class Player:
         if self.ready and self._waiting is None:
             return "has events that its caller is not reading"
         match self.steps[0] if self.steps else None:
-            case marks.Hang():
-                return "hangs, as scripted"
+            case marks.Hang(keepalive):
+                pings = ". Its pings hold off a read timeout: the caller needs a deadline for the whole reply"
+                return "hangs, as scripted" + (pings if keepalive and self.call.http else "")
             case marks.Sleep(seconds):
                 return f"pauses for {seconds:g} s, as scripted"
         return None
