@@ -65,6 +65,7 @@ async def test_usage_carries_the_id_of_the_request_that_caused_it(loop, alice):
     first = await loop.next_call()
     first.resolve()
     second = await loop.next_call()
+    alice.say("d")
     await second.kwargs["emit"](Usage(20))
     await first.kwargs["emit"](Usage(10))
     assert alice.news()[-2:] == ["usage c 20", "usage a 10"]
