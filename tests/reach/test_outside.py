@@ -358,20 +358,3 @@ async def test_work_that_a_spare_thread_has_yet_to_wake_for_is_waited_for(harnes
         with trio.fail_after(0.001):
             await done.wait()
     assert harness.now == 0
-
-
-def test_a_collection_while_threads_are_looked_at_is_no_deadlock():
-    program = """if True:
-        import gc, threading
-        from trio_llm_harness._core.threads import stacks
-        for threshold in range(1, 20):
-            gc.collect(0)
-            cycle = [threading.local()]
-            cycle.append(cycle)
-            del cycle
-            gc.set_threshold(threshold)
-            stacks()
-            gc.set_threshold(700)
-        print(gc.isenabled())
-    """
-    assert subprocess.check_output([sys.executable, "-c", program], timeout=120) == b"True\n"

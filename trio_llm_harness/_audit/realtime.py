@@ -12,6 +12,7 @@ import trio
 from .._core import threads
 from .._core.harness import Harness
 from .._core.sites import is_library, is_plumbing
+from .._core.stacks import own_stack
 from ..sdk import _bridge
 
 _REAL = {name: getattr(time, name) for name in ("monotonic", "perf_counter", "sleep", "time")}
@@ -58,5 +59,5 @@ def virtual_time(harness: Harness, aliases: list[Alias], on_block: Callable[[flo
 
 def _is_agents_worker(caller: FrameType) -> bool:
     """Whether a `to_thread` worker was handed `time.sleep` itself, or the user's code that calls it."""
-    workers = [threads.module(frame).startswith(_WORKERS) for frame in threads.stack(caller)]
+    workers = [threads.module(frame).startswith(_WORKERS) for frame in own_stack(caller)]
     return workers[0] or (any(workers) and not is_library(caller.f_code.co_filename))

@@ -15,6 +15,7 @@ import trio
 from .._core import threads
 from .._core.ledger import Aborted
 from .._core.sites import quote, user_caller
+from .._core.stacks import own_stack
 from .._core.world import World
 from .._data.failures import Stalled
 
@@ -66,7 +67,7 @@ class Watchdog:
         if (world := self._world) is None or world.closed or not trio.lowlevel.in_trio_task():
             return
         step = (world.watch.idle_steps, len(world.timeline))
-        excused = any(threads.module(outer).startswith(_EXCUSED) for outer in threads.stack(frame))
+        excused = any(threads.module(outer).startswith(_EXCUSED) for outer in own_stack(frame))
         self._step, self._ticks = step, self._ticks + 1 if step == self._step and not excused else 0
         # Clean-up that blocks as well is not waited for again.
         if self._ticks * TICK >= (TICK * 2 if self._has_fired else BLOCKED_SECONDS * self._factor):

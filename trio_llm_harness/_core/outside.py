@@ -19,6 +19,7 @@ from .limits import Limits
 from .ports import Port
 from .queues import Queues
 from .sockets import Pairs
+from .stacks import other_stacks, release_ended
 from .survey import Kind, Survey
 from .trio_internals import Loop
 
@@ -73,6 +74,7 @@ class Outside:
 
     def holds(self, now: float, target: float, *, settling: bool, advancing: bool = False) -> bool:
         """Whether to wait some more before moving to `target`, which is infinite before a stall."""
+        release_ended()
         watched = self._watched_threads()
         tasks = bool(trio.testing.active_thread_count()) or self._loop.waits_for_io()
         if not (watched or tasks):
@@ -153,7 +155,7 @@ def _older_threads() -> tuple[set[threading.Thread], dict[threading.Thread, Fram
     found = set(threading.enumerate())
     if len(found) == 1:
         return found, {}
-    stacks, busy = threads.stacks(), {}
+    stacks, busy = other_stacks(), {}
     for thread in found.copy():
         if (stack := stacks.get(thread.ident or 0)) is None:
             continue

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 from . import procfs
+from .stacks import variables
 from .threads import SLEEP_LIKE
 
 
@@ -34,7 +35,7 @@ def queues_near(frame: FrameType) -> list[SimpleQueue[Any]]:
     names = frame.f_code.co_names
     if "get" not in names:
         return []
-    local = dict(frame.f_locals)
+    local = variables(frame)
     scopes = (frame.f_globals, getattr(local.get("self"), "__dict__", {}))
     near = [*local.values(), *(scope.get(name) for scope in scopes for name in names)]
     return [value for value in near if type(value) is SimpleQueue]

@@ -19,7 +19,8 @@ from .ports import Port, is_alive, is_running
 from .queues import Queues
 from .sites import descendants
 from .sockets import Ends, Pairs, ends_of
-from .threads import Stack, module
+from .stacks import Stack, other_stacks, variables
+from .threads import module
 
 
 class Kind(Enum):
@@ -56,7 +57,7 @@ class Survey:
         self._sockets: dict[Hashable, Ends] = {}
         self._fds: dict[Hashable, int] = {}
         self._busy: dict[Hashable, int] = {}  # the ids of threads
-        self._stacks = threads.stacks()
+        self._stacks = other_stacks()
         self._watched = [thread for thread in watched if thread.ident != threading.get_ident()]
         self._pairs = pairs
 
@@ -106,7 +107,7 @@ class Survey:
 
     def _look_at_threads(self) -> None:
         workers = {
-            ident: id(frame.f_locals[names.THREAD_LINK])
+            ident: id(variables(frame)[names.THREAD_LINK])
             for ident, stack in self._stacks.items()
             if (frame := threads.frame_of(stack, names.RUNS_WORKER, names.THREADS_MODULE))
         }
@@ -137,7 +138,7 @@ class Survey:
         if not stack:
             return False
         if frame := _message_frame(stack):
-            return not self._served.isdisjoint(id(value) for value in frame.f_locals.values() if value)
+            return not self._served.isdisjoint(id(value) for value in variables(frame).values() if value)
         if threads.awaits_future(stack):
             return bool(self._parked) and threads.is_locked(stack)
         return threads.joins(stack) in self._parked

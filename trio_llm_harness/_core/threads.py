@@ -1,17 +1,11 @@
 """What other threads are doing, as their stacks show it."""
 
-import gc
-import sys
 import threading
 from types import FrameType
-from typing import TypeAlias
 
 from .executors import has_unstarted_work
-from .sites import Site, innermost_site
+from .stacks import Stack, other_stacks, variables
 from .trio_internals import POOL_MODULE, RUNS_WORKER, THREAD_AWAITS_TRIO, THREADS_MODULE
-
-Stack: TypeAlias = list[FrameType]
-"""From the inside out."""
 
 _EXECUTOR = "concurrent.futures.thread"
 _POOLS = (_EXECUTOR, "anyio._backends._asyncio")
@@ -19,42 +13,10 @@ _POOL_PLUMBING = ("concurrent.futures.", "anyio._backends.")
 SLEEP_LIKE = 2.0
 """A wait with a timeout of up to this many seconds is taken for a sleep, which ends by itself."""
 
-_collector_lock = threading.RLock()
-
 
 def module(frame: FrameType) -> str:
     name: str = frame.f_globals.get("__name__", "")
     return name
-
-
-def stack(frame: FrameType | None) -> Stack:
-    frames = []
-    while frame is not None:
-        frames.append(frame)
-        frame = frame.f_back
-    return frames
-
-
-def current_frames() -> dict[int, FrameType]:
-    """`sys._current_frames`. On Python 3.11 it deadlocks if a collection in it frees a `threading.local`."""
-    with _collector_lock:
-        enabled = gc.isenabled()
-        gc.disable()
-        try:
-            return sys._current_frames()
-        finally:
-            if enabled:
-                gc.enable()
-
-
-def stacks() -> dict[int, Stack]:
-    """Those of all threads but this one."""
-    me = threading.get_ident()
-    return {ident: stack(frame) for ident, frame in current_frames().items() if ident != me}
-
-
-def site(frame: FrameType) -> Site | None:
-    return innermost_site(stack(frame))
 
 
 def work_frame(frames: Stack) -> FrameType | None:
@@ -70,7 +32,7 @@ def work_frame(frames: Stack) -> FrameType | None:
 
 def work_frames() -> dict[int, FrameType]:
     """For each other thread that has work."""
-    return {ident: frame for ident, frames in stacks().items() if (frame := work_frame(frames))}
+    return {ident: frame for ident, frames in other_stacks().items() if (frame := work_frame(frames))}
 
 
 def frame_of(frames: Stack, function: str, in_module: str) -> FrameType | None:
@@ -84,15 +46,15 @@ def belongs_to_executor(thread: threading.Thread) -> bool:
 def is_spare(frames: Stack) -> bool:
     """Whether it is a pool's worker with no work in hand or in its queue, or a server between requests."""
     if module(frames[0]) == _EXECUTOR:
-        executor = frames[0].f_locals.get("executor_reference")
+        executor = variables(frames[0]).get("executor_reference")
         if executor is None or has_unstarted_work(executor()):
             return False
-        local = frames[0].f_locals  # read second, since work that has just begun shows only here
+        local = variables(frames[0])  # read second, since work that has just begun shows only here
         return not local.get("work_item") and local["work_queue"].empty()
     if not frame_of(frames[:1], "select", "selectors"):
         return module(frames[0]) == POOL_MODULE
     if module(frames[1]) == "asyncio.base_events":
-        return _is_long(frames[1].f_locals.get("timeout"))
+        return _is_long(variables(frames[1]).get("timeout"))
     return not awaits_process(frames)
 
 
@@ -104,7 +66,7 @@ def is_locked(frames: Stack) -> bool:
     """Whether it waits, with no short timeout, on a `threading` primitive that nobody has signalled yet."""
     if frames[0].f_code is not threading.Condition.wait.__code__:
         return False
-    local = frames[0].f_locals
+    local = variables(frames[0])
     return local.get("waiter") in local["self"]._waiters and _is_long(local["timeout"])
 
 
@@ -120,7 +82,7 @@ def awaits_future(frames: Stack) -> bool:
 def joins(frames: Stack) -> int | None:
     """The thread that it waits for, if it is in `Thread.join`."""
     frame = frame_of(frames[:2], "join", "threading")
-    return frame.f_locals["self"].ident if frame else None
+    return variables(frame)["self"].ident if frame else None
 
 
 def reads_socket(frames: Stack) -> bool:
@@ -137,5 +99,5 @@ def awaits_process(frames: Stack) -> bool:
 
 def debugging() -> bool:
     """Whether another thread is stopped at a breakpoint."""
-    frames = (frame for frames in stacks().values() for frame in frames)
+    frames = (frame for frames in other_stacks().values() for frame in frames)
     return any(f.f_code.co_name == "interaction" and "pdb" in f.f_code.co_filename for f in frames)

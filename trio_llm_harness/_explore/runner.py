@@ -1,10 +1,9 @@
 """Makes single runs of an explored test, sorts out how each ended, and shows progress."""
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from .._core.clock import real_time
+from .._core.collector import collector_paused
 from .._data.values import plural
 from .failures import is_failure, is_skip, raised_at
 from .plan import write_token
@@ -31,7 +30,8 @@ class Runner:
 
     def attempt(self, trial: Trial) -> Trial:
         try:
-            with _no_garbage_collection():
+            # Finalisers would run at a moment that no token holds, and old clients start tasks in them.
+            with collector_paused:
                 self._run(trial)
         except BaseException as error:
             if not hasattr(trial, "world") or (type(error) is TypeError and raised_at(error) is None):
@@ -49,15 +49,3 @@ class Runner:
             self._progress(f"{plural(self.runs, 'run')} so far, {self.phase}")
             self._told_at = real_time()
         return trial
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """Finalisers would run at a moment that no token holds, and old runs' clients start tasks in them."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

@@ -13,9 +13,9 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 import outcome
 import trio
 
-from .._core import threads
 from .._core.sides import TRIO, Side
-from .._core.sites import Site, quote, remote_site, user_caller
+from .._core.sites import Site, innermost_site, quote, remote_site, user_caller
+from .._core.stacks import stack_of
 from .._core.trio_internals import SERVES_THREAD
 from .._core.world import World
 from .._data.failures import HarnessError
@@ -162,12 +162,12 @@ class Bridge:
         """Give up if Trio's thread is itself blocked, as in `thread.join()` or `future.result()`."""
         last, looks = None, 0
         while not (done.wait(_LOOK_EVERY) or self.world.closed):
-            frame = threads.current_frames().get(self._trio_thread)
-            blocked = frame if frame and frame.f_globals is vars(threading) else None
+            stack = stack_of(self._trio_thread)
+            blocked = stack[0] if stack and stack[0].f_globals is vars(threading) else None
             last, looks = blocked, looks + 1 if blocked is last else 0
             if blocked and (looks >= _LOOKS_TO_DEADLOCK or blocked is self._deadlocked_at):
                 self._deadlocked_at = blocked
-                site = threads.site(blocked)
+                site = innermost_site(stack)
                 raise self.world.ledger.record(
                     HarnessError(
                         "a sync client on another thread cannot be answered while Trio's thread is blocked."

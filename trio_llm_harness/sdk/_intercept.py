@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from .._core import threads
 from .._core.llm import FakeLLM
 from .._core.sites import descendants, direct_caller, quote, user_caller
+from .._core.stacks import own_stack
 from .._data.failures import UnexpectedRequest
 from .._data.http import HttpRequest
 from .._wire import is_model_request
@@ -106,7 +107,7 @@ def _interceptor_for(method: str, url: str, headers: Mapping[str, str], body: ob
         return None
     if innermost := _open[-1:]:
         return innermost[0]
-    work = threads.work_frame(threads.stack(sys._getframe()))
+    work = threads.work_frame(own_stack(sys._getframe()))
     return next((left for left in _left.copy() if left is _started_in.get() or work in left.stragglers), None)
 
 

@@ -8,7 +8,8 @@ import sys
 import threading
 from time import sleep
 
-from .. import procfs, queues, threads
+from .. import procfs, queues
+from ..stacks import own_stack
 from .patience import Patience
 
 _POLL = 0.00005
@@ -22,7 +23,7 @@ class Servants:
     def answered(self) -> None:
         """The current thread is scheduling a callback."""
         if procfs.AVAILABLE and (thread := threading.current_thread()) is not self._home:
-            outermost = threads.stack(sys._getframe())[-5:]
+            outermost = own_stack(sys._getframe())[-5:]
             if thread not in self._followed and any(map(queues.queues_near, outermost)):
                 self._followed[thread] = None
 

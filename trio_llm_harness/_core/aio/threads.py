@@ -19,6 +19,7 @@ import trio
 
 from .. import threads
 from ..outside import Outside
+from ..stacks import stack_of
 from .patience import LONG, Patience
 from .servants import Servants
 
@@ -47,7 +48,7 @@ class _Work:
         self.called_back = self.returned = False
 
     def state(self) -> _State:
-        stack = threads.stack(threads.current_frames().get(self.ident))
+        stack = stack_of(self.ident)
         if threads.calls_trio(stack):
             return _State.AWAITS_TRIO
         if not stack or stack[0].f_code is not threading.Condition.wait.__code__:
