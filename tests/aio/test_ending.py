@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+import trio
 
 from trio_llm_harness import Stalled, StreamLeak, TaskLeak, reply, run, sdk
 
@@ -215,6 +216,15 @@ run(test)
 """
     done = subprocess.run([sys.executable, "-W", "error", "-c", script], capture_output=True, text=True)
     assert (done.stdout.split(), done.stderr) == (["asyncio.unix_events"] * 2, "")
+
+
+async def test_a_loop_for_another_thread_can_be_made_in_a_job_and_after_it(harness):
+    async def make():
+        return asyncio.new_event_loop()
+
+    for loop in (await harness.start_asyncio(make).result(), await make()):
+        assert await trio.to_thread.run_sync(loop.run_until_complete, asyncio.sleep(0, "ran")) == "ran"
+        loop.close()
 
 
 @pytest.mark.asyncio

@@ -34,13 +34,14 @@ _NAMES = (
     "_loop._faked_policy",
     "_loop._orig_run_get",
     "_loop._original_policy",
+    "_loop._trio_policy",
 )
 
 
 class _ChosenPolicy:
     """The policy for code outside Trio: the one it chose, or else the one from before the import."""
 
-    def __init__(self, default: object) -> None:
+    def __init__(self, default: Any) -> None:
         self._default = self._chosen = default
 
     @property
@@ -50,6 +51,9 @@ class _ChosenPolicy:
     @policy.setter
     def policy(self, policy: object) -> None:
         self._chosen = policy or self._default
+
+    def new_event_loop(self) -> Any:
+        return self._chosen.new_event_loop()
 
 
 def _import_trio_asyncio() -> Any:
@@ -65,7 +69,9 @@ def _import_trio_asyncio() -> Any:
             f"private name {error.name!r}. Upgrade trio_llm_harness, or install an older trio-asyncio."
         ) from None
     if not imported_by_user:
-        library._loop._faked_policy = _ChosenPolicy(library._loop._original_policy)
+        library._loop._faked_policy = chosen = _ChosenPolicy(library._loop._original_policy)
+        # It would also refuse to make a loop inside Trio, even one that is meant for another thread.
+        library._loop._trio_policy.new_event_loop = chosen.new_event_loop
     return library
 
 
