@@ -12,6 +12,7 @@ import pytest
 import trio
 
 from trio_llm_harness import Stalled, run
+from trio_llm_harness._core import survey, threads
 
 MOMENT = 0.02
 NAP = [sys.executable, "-S", "-c", f"import time; time.sleep({MOMENT})"]
@@ -356,5 +357,92 @@ async def test_work_that_a_spare_thread_has_yet_to_wake_for_is_waited_for(harnes
         done, target = signaller(int)
         old_pool.submit(target)
         with trio.fail_after(0.001):
+            await done.wait()
+    assert harness.now == 0
+
+
+class SlowToStart(threading.Thread):
+    """As on a busy machine."""
+
+    def _bootstrap(self):
+        time.sleep(10 * MOMENT)
+        super()._bootstrap()
+
+
+def start_and_join():
+    (thread := SlowToStart()).start()
+    thread.join()
+
+
+async def test_a_worker_that_is_starting_a_thread_is_waited_for(harness):
+    with trio.fail_after(1):
+        await trio.to_thread.run_sync(start_and_join)
+    assert harness.now == 0
+
+
+async def test_the_loop_keeps_step_with_a_worker_that_is_starting_a_thread(harness):
+    async def agent():
+        future = asyncio.get_running_loop().run_in_executor(None, start_and_join)
+        for _ in range(5):
+            await asyncio.sleep(0)
+        done = future.done()
+        await future
+        return done
+
+    assert await harness.start_asyncio(agent).result()
+
+
+async def test_a_thread_that_is_born_while_threads_are_looked_at_is_waited_for(harness, monkeypatch):
+    def parent():
+        go.wait()
+        threading.Thread(target=lambda: token.run_sync_soon(work() and done.set)).start()
+
+    def look_late(look=survey.other_stacks):
+        go.set()
+        thread.join()
+        return look()
+
+    go, done, token = threading.Event(), trio.Event(), trio.lowlevel.current_trio_token()
+    (thread := threading.Thread(target=parent)).start()
+    monkeypatch.setattr(survey, "other_stacks", look_late)
+    with trio.fail_after(1):
+        await done.wait()
+    assert harness.now == 0
+
+
+async def test_a_loop_on_another_thread_is_waited_for_once_it_has_been_woken(harness, polls):
+    loop, token = asyncio.new_event_loop(), trio.lowlevel.current_trio_token()
+    (thread := threading.Thread(target=loop.run_forever, daemon=True)).start()
+    await trio.sleep(100)
+    assert len(polls) < FEW
+    for _ in range(200):
+        done = trio.Event()
+        loop.call_soon_threadsafe(token.run_sync_soon, done.set)
+        with trio.move_on_after(1):
+            await done.wait()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()
+    assert harness.now == 100
+
+
+async def test_a_thread_that_a_pool_wakes_while_threads_are_looked_at_is_waited_for(harness, monkeypatch):
+    def waiter():
+        signal.wait()
+        token.run_sync_soon(work() and done.set)
+
+    def look_late(executor, look=threads.has_unstarted_work):
+        if armed:  # as if the worker had held this work since before the look, and did all of it only now
+            signal.set()
+        return look(executor)
+
+    signal, done, token, armed = threading.Event(), trio.Event(), trio.lowlevel.current_trio_token(), False
+    threading.Thread(target=waiter, daemon=True).start()
+    monkeypatch.setattr(threads, "has_unstarted_work", look_late)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        await harness.settle()
+        armed = True
+        with trio.move_on_after(1):
             await done.wait()
     assert harness.now == 0

@@ -128,7 +128,9 @@ class Outside:
         early = any(kind in (*_WORKING, Kind.DORMANT) for kind in self._found.values())
         dormant = self._dormancy.look() if early else None
         survey = Survey(watched, self.parked, self.ports, self._pairs)
+        newborn = {*self._watched_threads()}.difference(watched)  # too late to be judged in this survey
         survey.take(tasks=tasks)
+        survey.found.update(dict.fromkeys(newborn, Kind.OTHER_THREAD))
         if dormant is not None:
             survey.excuse_dormant(dormant)
         elif Kind.PROCESS in survey.found.values() or Kind.STREAM in survey.found.values():

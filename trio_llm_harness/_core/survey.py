@@ -111,7 +111,8 @@ class Survey:
             for ident, stack in self._stacks.items()
             if (frame := threads.frame_of(stack, names.RUNS_WORKER, names.THREADS_MODULE))
         }
-        for thread in self._watched:
+        # Twice, since a pool's worker may meanwhile do its work, and wake a thread that was judged before it.
+        for thread in self._watched * 2:
             ident = thread.ident or 0
             if self._stacks.get(ident) and ident not in workers and not self._is_idle(ident):
                 self.found[thread], self._busy[thread] = Kind.OTHER_THREAD, ident

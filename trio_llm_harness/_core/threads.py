@@ -1,7 +1,10 @@
 """What other threads are doing, as their stacks show it."""
 
+import select
 import threading
+from contextlib import suppress
 from types import FrameType
+from typing import Any
 
 from .executors import has_unstarted_work
 from .stacks import Stack, other_stacks, variables
@@ -54,17 +57,33 @@ def is_spare(frames: Stack) -> bool:
     if not frame_of(frames[:1], "select", "selectors"):
         return module(frames[0]) == POOL_MODULE
     if module(frames[1]) == "asyncio.base_events":
-        return _is_long(variables(frames[1]).get("timeout"))
+        woken = _has_events(variables(frames[0])["self"])
+        local = variables(frames[1])  # read second, since events that it has just taken show only here
+        return not woken and "event_list" not in local and _is_long(local.get("timeout"))
     return not awaits_process(frames)
+
+
+def _has_events(selector: Any) -> bool:
+    with suppress(ValueError, TypeError, AttributeError):  # it is closed, or of a kind that cannot be polled
+        poll = select.poll()
+        poll.register(selector, select.POLLIN)
+        return bool(poll.poll(0))
+    return False
 
 
 def _is_long(timeout: float | None) -> bool:
     return timeout is None or timeout > SLEEP_LIKE
 
 
+def awaits_signal(frames: Stack) -> bool:
+    """Whether it is in a `threading` primitive's wait. That of `Thread.start` ends by itself."""
+    waits = bool(frames) and frames[0].f_code is threading.Condition.wait.__code__
+    return waits and not frame_of(frames[:3], "start", "threading")
+
+
 def is_locked(frames: Stack) -> bool:
     """Whether it waits, with no short timeout, on a `threading` primitive that nobody has signalled yet."""
-    if frames[0].f_code is not threading.Condition.wait.__code__:
+    if not awaits_signal(frames):
         return False
     local = variables(frames[0])
     return local.get("waiter") in local["self"]._waiters and _is_long(local["timeout"])

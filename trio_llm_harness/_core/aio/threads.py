@@ -51,7 +51,7 @@ class _Work:
         stack = stack_of(self.ident)
         if threads.calls_trio(stack):
             return _State.AWAITS_TRIO
-        if not stack or stack[0].f_code is not threading.Condition.wait.__code__:
+        if not threads.awaits_signal(stack):
             return _State.RUNNING
         if not threads.awaits_future(stack):
             return _State.LOCKED
