@@ -1,6 +1,7 @@
 """Broken adapters, and agents that would hang whoever ran them."""
 
 import asyncio
+import gc
 import signal
 import sys
 import threading
@@ -286,3 +287,22 @@ def test_mistakes_in_the_call_are_raised():
 async def test_it_cannot_run_inside_trio(harness):
     with pytest.raises(Misuse, match="plain `def`"):
         audit(adapter())
+
+
+@either_loop
+def test_an_agents_garbage_warns_in_no_later_test(on_asyncio, recwarn):
+    def make_send(llm):
+        async def send(prompt):
+            try:
+                return (await llm.client.generate(prompt)).text
+            except BaseException:
+                cycle = [anyio.sleep(0)]  # never awaited, and found only by the collector
+                cycle.append(cycle)
+                raise
+
+        return send
+
+    gc.collect()
+    audit(yielding(make_send), asyncio=on_asyncio, only=["stops-when-cancelled"])
+    gc.collect()
+    assert [str(warning.message) for warning in recwarn] == []

@@ -1,10 +1,12 @@
 """Runs checks on one agent, each case in a Trio run of its own."""
 
+import gc
 import warnings
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import NamedTuple
 
+from .._core.collector import collector_paused
 from .._core.job import function_name
 from .._core.lifecycle import hosting, refuse_inside_trio, run_trio, watching
 from .._core.timeline import Timeline
@@ -96,6 +98,14 @@ class Auditor:
     def run(self, play: Play, case: Case) -> Run:
         if self._broken is not None:
             return Run("fail", "")
+        # What an agent leaves behind is for the checks to judge. Other warnings need showing only once.
+        ignored = ResourceWarning if self._habits is None else Warning
+        with warnings.catch_warnings(action="ignore", category=ignored), collector_paused:
+            run = self._run(play, case)
+            gc.collect(0)  # the run's garbage is all young. Left for later, it would warn in some other test.
+        return run
+
+    def _run(self, play: Play, case: Case) -> Run:
         first = self._habits is None
         trial = None if case.checkpoint is None else Trial(Plan(0, (Pick("i", case.checkpoint, 0),)))
         session, result = self._perform(play, case, trial)
@@ -161,9 +171,7 @@ class Auditor:
                         await perform(sessions[0])
 
         try:
-            # What an agent leaves behind is for the checks to judge. Other warnings need showing only once.
-            quiet = warnings.catch_warnings(action="ignore", category=ResourceWarning if first else Warning)
-            with Watchdog(first=first) as watchdog, quiet:
+            with Watchdog(first=first) as watchdog:
                 run_trio(main)
         except Exception:
             if not results:  # otherwise it is the harness's own verdict on a run that has been judged

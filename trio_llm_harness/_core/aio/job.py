@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -83,6 +84,9 @@ class AsyncioJob(Job[T]):
                 await self._over.wait()
         finally:
             del self._host.jobs[self]
+        if task.cancelled():
+            with suppress(asyncio.CancelledError):
+                task.result()  # until this is read, the task keeps the frames of the cancelled code alive
         # asyncio lets these two out of the loop, whose Trio task raises them.
         if (
             task.cancelled()
