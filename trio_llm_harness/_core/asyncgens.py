@@ -22,24 +22,25 @@ def belongs_to_sdk(generator: Any) -> bool:
 
 @contextmanager
 def keep_sdk_generators() -> Iterator[None]:
-    hooks = sys.get_asyncgen_hooks()
+    # Unpacked, since the collector cannot free a cycle that goes through the named tuple of the hooks.
+    firstiter, finalizer = sys.get_asyncgen_hooks()
     kept: list[AsyncGeneratorType[Any, Any]] | None = []
 
     def finalize(generator: Any) -> None:
-        assert hooks.finalizer is not None
+        assert finalizer is not None
         if not belongs_to_sdk(generator):
-            hooks.finalizer(generator)
+            finalizer(generator)
         elif kept is not None:
             kept.append(generator)
         else:
             with warnings.catch_warnings(action="ignore", category=ResourceWarning):
-                hooks.finalizer(generator)
+                finalizer(generator)
 
-    sys.set_asyncgen_hooks(hooks.firstiter, finalize)
+    sys.set_asyncgen_hooks(firstiter, finalize)
     try:
         yield
     finally:
-        sys.set_asyncgen_hooks(*hooks)
+        sys.set_asyncgen_hooks(firstiter, finalizer)
         while kept:
             # Their clean-up only closes our in-process streams, which never blocks.
             with suppress(StopIteration, Exception):
