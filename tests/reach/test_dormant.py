@@ -240,3 +240,17 @@ def test_a_stall_names_the_idle_server():
 
     with pytest.RaisesGroup(pytest.RaisesExc(Stalled, match="a subprocess that waits for input")):
         run(test)
+
+
+async def test_a_server_that_answers_while_it_is_looked_at_is_not_dormant(harness, monkeypatch):
+    def look_late(thread, look=procfs.syscall):
+        if "/self/" not in thread and look(thread).name != "read":
+            time.sleep(0.2)  # as on a busy machine. By then it has answered, and waits again.
+        return look(thread)
+
+    monkeypatch.setattr(procfs, "syscall", look_late)
+    async with serving(python("time.sleep(0.1)")) as ask:
+        for _ in range(2):
+            await ask()
+        monkeypatch.undo()
+    assert harness.now == 0

@@ -65,7 +65,17 @@ class Dormancy:
 
     def look(self) -> Dormant | None:
         """The subprocesses, if all are dormant."""
-        before = self._switches
+        processes = self._check_for_stirring()
+        if not self.stirring and self._files is None:
+            self._files = set()
+            with suppress(OSError):  # one may not be looked at
+                self._files = self._files_if_dormant(processes)
+            self._check_for_stirring()  # one may have answered meanwhile, and be waiting again
+        return Dormant(self._files) if self._files else None
+
+    def _check_for_stirring(self) -> list[int]:
+        """Return the subprocesses."""
+        before, processes = self._switches, []
         try:
             processes = list(procfs.below(os.getpid())) if procfs.AVAILABLE else []
             self._switches = {t: procfs.switches(t) for pid in processes for t in procfs.threads(pid)}
@@ -74,11 +84,7 @@ class Dormancy:
         self.stirring = self._switches != before or None in before.values()
         if self.stirring:
             self._files = None
-        elif self._files is None:
-            self._files = set()
-            with suppress(OSError):  # one may not be looked at
-                self._files = self._files_if_dormant(processes)
-        return Dormant(self._files) if self._files else None
+        return processes
 
     def _files_if_dormant(self, processes: list[int]) -> set[str]:
         alive = [pid for pid in processes if procfs.state(f"/proc/{pid}") != "Z"]
