@@ -9,6 +9,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, TypeAlias
 
+from .._data.moved import moved
+
 Change: TypeAlias = Callable[[Any], object]
 """Given what an attribute holds, it returns what to put there."""
 
@@ -65,10 +67,7 @@ class Patches:
             owner = getattr(module, owner_name, None) if owner_name else module
             original = getattr(owner, attribute, None)
             if original is None and name not in self._optional:
-                raise RuntimeError(
-                    f"trio_llm_harness does not work with the installed version of {name}, which lacks "
-                    f"the name {path}. Upgrade trio_llm_harness, or install another version."
-                )
+                raise moved(f"the installed version of {name}", path)
             if original is not None and not any(m[0] is owner and m[3] is original for m in self._made):
                 setattr(owner, attribute, replacement := change(original))
                 self._made.append((owner, attribute, original, replacement))

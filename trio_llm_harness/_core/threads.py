@@ -2,15 +2,21 @@
 
 import select
 import threading
+from concurrent.futures import thread as _executor
 from contextlib import suppress
 from types import FrameType
 from typing import Any
 
+from .._data.moved import PYTHON, require, require_variables
 from .executors import has_unstarted_work
 from .stacks import Stack, other_stacks, variables
 from .trio_internals import POOL_MODULE, RUNS_WORKER, THREAD_AWAITS_TRIO, THREADS_MODULE
 
-_EXECUTOR = "concurrent.futures.thread"
+require(PYTHON, _executor, "_worker")
+require_variables(PYTHON, _executor._worker.__code__, "executor_reference", "work_item", "work_queue")
+require_variables(PYTHON, threading.Condition.wait.__code__, "timeout", "waiter")
+
+_EXECUTOR = _executor.__name__
 _POOLS = (_EXECUTOR, "anyio._backends._asyncio")
 _POOL_PLUMBING = ("concurrent.futures.", "anyio._backends.")
 SLEEP_LIKE = 2.0
@@ -57,6 +63,7 @@ def is_spare(frames: Stack) -> bool:
     if not frame_of(frames[:1], "select", "selectors"):
         return module(frames[0]) == POOL_MODULE
     if module(frames[1]) == "asyncio.base_events":
+        require_variables(PYTHON, frames[1].f_code, "event_list", "timeout")  # here, so as not to import it
         woken = _has_events(variables(frames[0])["self"])
         local = variables(frames[1])  # read second, since events that it has just taken show only here
         return not woken and "event_list" not in local and _is_long(local.get("timeout"))

@@ -4,6 +4,7 @@ Trio has no public way to be told that the run is idle, to order a batch of runn
 an exception in a shielded task. Instruments come close, but each costs every step 40% of a checkpoint.
 """
 
+import functools
 import threading
 import traceback
 import warnings
@@ -18,6 +19,7 @@ from trio.lowlevel import Task
 from trio.testing import MockClock
 
 from .._data.failures import Misuse
+from .._data.moved import require, require_variables
 
 __tracebackhide__ = True
 
@@ -33,14 +35,8 @@ _GC_TASK_PREFIX = "close asyncgen"
 _run: Any = trio._core._run
 
 
-def _require(owner: object, *names: str) -> None:
-    for name in names:
-        if not hasattr(owner, name):
-            raise RuntimeError(
-                f"trio_llm_harness does not work with trio {trio.__version__}, which lacks the private "
-                f"name {name!r}. Upgrade trio_llm_harness, or install an older trio."
-            )
-
+_TRIO = f"trio {trio.__version__}"
+_require = functools.partial(require, _TRIO)
 
 _require(trio, "_threads", "_subprocess")
 _require(trio._core, "_thread_cache", "_traps", "_entry_queue")
@@ -53,6 +49,9 @@ _require(Task, "_abort_func", "_attempt_abort", "_counter", "_next_send")
 _require(MockClock(), "_autojump", "_try_resync_autojump_threshold", "_virtual_base")
 _require(trio._threads, AWAITS_THREAD, THREAD_AWAITS_TRIO)
 _require(trio._threads.Run, SERVES_THREAD)
+_require(trio.Cancelled, "_create")
+require_variables(_TRIO, trio._threads.to_thread_run_sync.__code__, THREAD_LINK)
+require_variables(_TRIO, _run.run.__code__, "gen")
 
 # Modules of Trio that are recognised by name on a stack.
 THREADS_MODULE = trio._threads.__name__

@@ -10,6 +10,8 @@ from typing import Any
 
 import pytest
 
+from .._data.moved import moved
+
 __tracebackhide__ = True
 
 
@@ -20,10 +22,7 @@ def _reach(owner: object, path: str, library: str = "pytest") -> Any:
     except AttributeError:
         from importlib.metadata import version
 
-        raise RuntimeError(
-            f"trio_llm_harness does not work with {library} {version(library)}, which lacks the private "
-            f"name {name!r}. Upgrade trio_llm_harness, or install an older {library}."
-        ) from None
+        raise moved(f"{library} {version(library)}", name) from None
     return owner
 
 
