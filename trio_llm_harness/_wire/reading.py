@@ -107,8 +107,9 @@ def arguments(text: str) -> Any:
 
 def from_base64(text: str) -> bytes | None:
     """The bytes of base64 in either alphabet, padded or not."""
+    digits = text.rstrip("=").replace("-", "+").replace("_", "/")
     try:
-        return b64decode(text.rstrip("=") + "=" * (-len(text.rstrip("=")) % 4), b"-_", validate=True)
+        return b64decode(digits + "=" * (-len(digits) % 4), validate=True)
     except ValueError:
         return None
 
