@@ -218,6 +218,12 @@ run(test)
     assert (done.stdout.split(), done.stderr) == (["asyncio.unix_events"] * 2, "")
 
 
+async def test_what_is_lent_to_trio_asyncio_is_taken_back(harness):
+    await harness.start_asyncio(asyncio.sleep, 0).result()
+    there = hasattr(asyncio, "AbstractChildWatcher"), hasattr(asyncio.events, "BaseDefaultEventLoopPolicy")
+    assert there == (sys.version_info < (3, 14),) * 2
+
+
 async def test_a_loop_for_another_thread_can_be_made_in_a_job_and_after_it(harness):
     async def make():
         return asyncio.new_event_loop()

@@ -1,5 +1,7 @@
 import asyncio
 import contextlib
+import contextvars
+import socket
 import subprocess
 import sys
 import threading
@@ -155,6 +157,28 @@ async def test_a_socket(harness):
                 return await reader.read()
 
     assert (await harness.start_asyncio(main).result(), harness.now) == (b"hi\n", 0)
+
+
+async def test_a_connections_callbacks_run_in_the_context_that_made_it(harness):
+    owner, seen = contextvars.ContextVar("owner"), []
+
+    class Reader(asyncio.Protocol):
+        def data_received(self, data):
+            seen.append(owner.get())
+
+    async def main():
+        owner.set("main")
+        ours, theirs = socket.socketpair()
+        transport, _ = await asyncio.get_running_loop().create_connection(Reader, sock=ours)
+        with theirs, contextlib.closing(transport):
+            transport.write(bytes(10_000_000))  # more than fits, so it waits to write as well
+            theirs.send(b"hi")
+            while not seen:
+                await asyncio.sleep(1)
+            transport.abort()
+
+    await harness.start_asyncio(main).result()
+    assert seen == ["main"]
 
 
 def test_a_thread_that_never_returns_is_a_stall_and_lets_the_process_exit():

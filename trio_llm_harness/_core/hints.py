@@ -41,7 +41,8 @@ def _ran_on_asyncio(error: BaseException) -> bool:
 
 
 def _awaited_a_job(error: BaseException) -> bool:
-    return isinstance(error, TypeError) and "Job can't be used in 'await'" in headline(error)
+    signs = ("Job can't be used in 'await'", "Job' object can't be awaited")  # the second is from Python 3.14
+    return isinstance(error, TypeError) and any(sign in headline(error) for sign in signs)
 
 
 def _could_not_connect(error: BaseException) -> bool:

@@ -1,32 +1,35 @@
 """Every private name of asyncio, and of anyio's backend for it, that the library relies on."""
 
 import asyncio
-import platform
+import sys
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import Context
 from importlib import import_module
-from operator import attrgetter
 from typing import Any
 
+from ..._data.moved import PYTHON, require
 from ..patches import Patches
 
 __tracebackhide__ = True
 
-try:
-    set_running_loop, run_handle, ENDS_SLEEP, *_ = attrgetter(
-        "_set_running_loop",
-        "Handle._run",
-        "futures._set_result_unless_cancelled",
-        "Handle._callback",
-        "Task._fut_waiter",
-        "Task._log_destroy_pending",
-        "Task._log_traceback",
-    )(asyncio)
-except AttributeError as error:
-    raise RuntimeError(
-        f"trio_llm_harness does not work with the asyncio of Python {platform.python_version()}, which lacks "
-        f"the private name {error.name!r}. Upgrade trio_llm_harness, or use an older Python."
-    ) from None
+require(
+    PYTHON,
+    asyncio,
+    "_set_running_loop",
+    "futures._set_result_unless_cancelled",
+    "Handle._callback",
+    "Handle._context",
+    "Handle._run",
+    "Task._fut_waiter",
+    "Task._log_destroy_pending",
+    "Task._log_traceback",
+)
+
+_asyncio: Any = asyncio
+set_running_loop = _asyncio._set_running_loop
+run_handle = _asyncio.Handle._run
+ENDS_SLEEP = _asyncio.futures._set_result_unless_cancelled
 
 _STEPS = ("task_wakeup", "__step", "__wakeup", None)  # the C task's step has no name
 
@@ -52,6 +55,28 @@ def awaits_no_future(task: Any) -> bool:
 def forget(task: Any) -> None:
     """Keep asyncio from logging that a task was destroyed while pending."""
     task._log_destroy_pending = False
+
+
+def put_in_context(handle: Any, context: Context | None) -> Any:
+    """Have a handle run in a context, if one is given."""
+    if context is not None:
+        handle._context = context
+    return handle
+
+
+@contextmanager
+def lending_base_classes() -> Iterator[None]:
+    """trio-asyncio subclasses two classes that Python 3.14 took away. Nothing calls its child watcher."""
+    with ExitStack() as undo:
+        if sys.version_info >= (3, 14):
+            require(PYTHON, asyncio, "events._BaseDefaultEventLoopPolicy")
+            for module, name, base in (
+                (asyncio.events, "BaseDefaultEventLoopPolicy", _asyncio.events._BaseDefaultEventLoopPolicy),
+                (asyncio, "AbstractChildWatcher", object),
+            ):
+                setattr(module, name, base)
+                undo.callback(delattr, module, name)
+        yield
 
 
 def zero_sleep_patch(wrap: Callable[[Callable[[], Awaitable[None]]], object]) -> Patches:

@@ -234,8 +234,9 @@ class Host:
         """Tasks are left only after a stall, Ctrl-C or a crash. They get no more turns."""
         for task in list(self.tasks):
             forget(task)
+            coroutine: Any = task.get_coro()
             with suppress(Exception, asyncio.CancelledError):
-                self.loop.inside(task.get_coro().close)
+                self.loop.inside(coroutine.close)
         self.tasks.clear()
         for task, origin in self._failed.items():
             error: Any = task.exception() if is_unretrieved(task) else None

@@ -102,7 +102,7 @@ def undo_trio_wait(task: Task) -> HarnessError | None:
     error = HarnessError(
         f"an asyncio task awaited Trio code, at {quote(waiting_site(task))}\n"
         "It may await llm.client, the SDK clients, stubs and gate.hold(). For other Trio code use "
-        "trio_asyncio.trio_as_aio, or run the job with harness.start."
+        "trio_asyncio.trio_as_aio (import it inside the job), or run the job with harness.start."
     )
 
     def raise_error() -> NoReturn:

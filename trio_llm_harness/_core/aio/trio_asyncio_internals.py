@@ -4,16 +4,20 @@ import asyncio
 import sys
 import warnings
 from collections.abc import Awaitable, Callable
-from operator import attrgetter
+from contextvars import Context
 from typing import Any
 
 import trio
 
 from ..._data.extras import need
+from ..._data.moved import require
+from .asyncio_internals import lending_base_classes, put_in_context
 
 __tracebackhide__ = True
 
 _LOOP_NAMES = (
+    "_add_reader",
+    "_add_writer",
     "_cancel_fds",
     "_check_closed",
     "_close_self_pipe",
@@ -59,15 +63,9 @@ class _ChosenPolicy:
 def _import_trio_asyncio() -> Any:
     """Left alone, the import would put every later `asyncio.run` of the process on a Trio loop."""
     imported_by_user = "trio_asyncio" in sys.modules
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning), lending_base_classes():
         library = need("trio_asyncio", "asyncio")
-    try:
-        attrgetter(*_NAMES)(library)
-    except AttributeError as error:
-        raise RuntimeError(
-            f"trio_llm_harness does not work with trio-asyncio {library.__version__}, which lacks the "
-            f"private name {error.name!r}. Upgrade trio_llm_harness, or install an older trio-asyncio."
-        ) from None
+    require(f"trio-asyncio {library.__version__}", library, *_NAMES)
     if not imported_by_user:
         library._loop._faked_policy = chosen = _ChosenPolicy(library._loop._original_policy)
         # It would also refuse to make a loop inside Trio, even one that is meant for another thread.
@@ -126,6 +124,14 @@ class BaseLoop(trio_asyncio.TrioEventLoop):  # type: ignore[misc,name-defined]
 
     def _handle_sig(self, number: int, frame: object) -> None:
         self.call_soon_threadsafe(self._signal_handlers[number]._run)
+
+    # From Python 3.15, transports pass a context, which trio-asyncio does not take.
+
+    def _add_reader(self, *args: Any, context: Context | None = None) -> Any:
+        return put_in_context(super()._add_reader(*args), context)
+
+    def _add_writer(self, *args: Any, context: Context | None = None) -> Any:
+        return put_in_context(super()._add_writer(*args), context)
 
     async def _io_task(self, fd: Any, handle: Any, wait_ready: Callable[[Any], Awaitable[None]]) -> None:
         with handle._scope:
