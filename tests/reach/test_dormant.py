@@ -113,6 +113,22 @@ async def test_a_thread_that_reads_from_an_idle_server(harness, real_waits):
     assert (harness.now, real_waits()) == (100, [])
 
 
+FORK_SERVER = """
+import concurrent.futures, multiprocessing
+pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"))
+pool.submit(int).result()
+"""
+
+
+async def test_a_fork_server_is_dormant_although_it_listens(harness, real_waits):
+    """From Python 3.14, any use of `multiprocessing` leaves one running."""
+    async with serving(python("pool.submit(time.sleep, 0.02).result()", FORK_SERVER)) as ask:
+        for _ in range(2):
+            await ask()
+            await trio.sleep(100)
+    assert (harness.now, real_waits()) == (200, [])
+
+
 async def test_a_tool_that_hangs_times_out_in_virtual_time(harness, real_waits):
     async with serving(python("os.read(0, 9)")) as ask:
         with pytest.raises(trio.TooSlowError):

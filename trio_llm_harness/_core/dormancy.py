@@ -6,6 +6,7 @@ must be blocked with no timeout, and it must have nothing open by which the outs
 """
 
 import os
+import re
 import signal
 import threading
 from contextlib import suppress
@@ -30,6 +31,7 @@ _PASSIVE = (
     "/dev/urandom",
 )
 _OUTPUTS = (1, 2)
+_FORK_SERVER = re.compile(r"from multiprocessing\.forkserver import main; main\((\d+),")
 
 
 class Dormant:
@@ -128,9 +130,18 @@ def _files_if_passive(processes: list[int]) -> set[str]:
     for (pid, fd), name in files.items():
         if fd in _OUTPUTS or name.startswith(_PASSIVE) or os.path.isfile(f"/proc/{pid}/fd/{fd}"):
             continue
-        if _other_end(name) not in near:
+        if _other_end(name) not in near and not _takes_fork_requests(pid, fd):
             return set()
     return set(files.values())
+
+
+def _takes_fork_requests(pid: int, fd: int) -> bool:
+    """Whether it is where a fork server of `multiprocessing` listens. Only its own family connects there.
+
+    Its workers have the same command line, and may have opened something else under that number.
+    """
+    found = _FORK_SERVER.search(command := procfs.command_line(pid))
+    return found is not None and int(found[1]) == fd and command != procfs.command_line(procfs.parent(pid))
 
 
 def _other_end(name: str) -> str | None:

@@ -98,6 +98,14 @@ def program(pid: int) -> str:
     return os.path.basename(os.readlink(f"/proc/{pid}/exe"))
 
 
+def command_line(pid: int) -> str:
+    return _read(f"/proc/{pid}/cmdline")
+
+
+def parent(pid: int) -> int:
+    return int(_status(f"/proc/{pid}").get("PPid", 0))
+
+
 def open_file(pid: int, fd: int) -> str:
     """A path, or a name such as `pipe:[1234]`, which both ends of a pipe share."""
     return os.readlink(f"/proc/{pid}/fd/{fd}")
