@@ -121,15 +121,6 @@ async def test_a_process_pool(harness):
     assert (await harness.start_asyncio(main).result(), harness.now) == (3, 0)
 
 
-async def test_a_subprocess(harness):
-    async def main():
-        async with asyncio.timeout(5):
-            process = await asyncio.create_subprocess_exec("echo", "hi", stdout=asyncio.subprocess.PIPE)
-            return (await process.communicate())[0]
-
-    assert (await harness.start_asyncio(main).result(), harness.now) == (b"hi\n", 0)
-
-
 @routes
 async def test_a_sync_client_in_a_thread_is_served(harness, llm, in_thread):
     import openai

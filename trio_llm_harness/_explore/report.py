@@ -120,7 +120,7 @@ def not_repeatable(parting: tuple[str, str], trial: Trial, last_sound: list[str]
         f"  earlier run: {earlier}\n"
         f"  later run:   {later}\n{suspect}"
         "Look for state that outlives a run (a global, a cache, a lock or semaphore made at import, a "
-        "fixture of wider scope), or for real time, threads, sockets, uuid4 or the order of a set."
+        "fixture of wider scope), or for real time, threads, processes, sockets, uuid4 or the order of a set."
     )
     error = NotRepeatable(trial.world.timeline._hide_keys(text))
     error.__cause__ = trial.failure

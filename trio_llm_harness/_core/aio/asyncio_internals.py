@@ -17,6 +17,8 @@ require(
     PYTHON,
     asyncio,
     "_set_running_loop",
+    "base_subprocess.BaseSubprocessTransport._process_exited",
+    "base_subprocess.BaseSubprocessTransport._wait",
     "futures._set_result_unless_cancelled",
     "Handle._callback",
     "Handle._context",
@@ -30,6 +32,8 @@ _asyncio: Any = asyncio
 set_running_loop = _asyncio._set_running_loop
 run_handle = _asyncio.Handle._run
 ENDS_SLEEP = _asyncio.futures._set_result_unless_cancelled
+report_exit = _asyncio.base_subprocess.BaseSubprocessTransport._process_exited
+await_exit = _asyncio.base_subprocess.BaseSubprocessTransport._wait
 
 _STEPS = ("task_wakeup", "__step", "__wakeup", None)  # the C task's step has no name
 
@@ -55,6 +59,12 @@ def awaits_no_future(task: Any) -> bool:
 def forget(task: Any) -> None:
     """Keep asyncio from logging that a task was destroyed while pending."""
     task._log_destroy_pending = False
+
+
+def subprocess_transport(*args: Any, **options: Any) -> asyncio.SubprocessTransport:
+    require(PYTHON, asyncio, "unix_events._UnixSubprocessTransport")  # here, since Windows has none
+    transport: asyncio.SubprocessTransport = _asyncio.unix_events._UnixSubprocessTransport(*args, **options)
+    return transport
 
 
 def put_in_context(handle: Any, context: Context | None) -> Any:

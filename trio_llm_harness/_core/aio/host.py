@@ -208,6 +208,9 @@ class Host:
         while not self.closed.is_set() and (self.tasks or self._generators.finalize_oldest()):
             await self._end_tasks()
             await world.watch.advance(0)
+        if not self.closed.is_set() and self.loop.subprocesses.kill():
+            await self._until(self.loop.subprocesses.have_ended)
+            await world.watch.advance(0)
 
     async def _end_tasks(self) -> None:
         tasks = list(self.tasks)

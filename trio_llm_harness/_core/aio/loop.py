@@ -1,6 +1,6 @@
 """trio-asyncio's event loop, with a scheduler that suits virtual time.
 
-Sockets, subprocesses, signals and `trio_as_aio` are trio-asyncio's. Its own scheduler is replaced because
+Sockets, pipes, signals and `trio_as_aio` are trio-asyncio's. Its own scheduler is replaced because
 it wakes for cancelled timers (which would move the clock), fires timers ahead of ready callbacks, takes
 results from threads at a moment that differs from run to run, and cannot be watched.
 """

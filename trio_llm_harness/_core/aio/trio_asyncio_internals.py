@@ -12,6 +12,7 @@ import trio
 from ..._data.extras import need
 from ..._data.moved import require
 from .asyncio_internals import lending_base_classes, put_in_context
+from .subprocesses import Subprocesses
 
 __tracebackhide__ = True
 
@@ -24,6 +25,7 @@ _LOOP_NAMES = (
     "_handle_sig",
     "_io_task",
     "_make_self_pipe",
+    "_make_subprocess_transport",
     "_nursery",
     "_queue_handle",
     "_timer_handle_cancelled",
@@ -85,6 +87,7 @@ class BaseLoop(trio_asyncio.TrioEventLoop):  # type: ignore[misc,name-defined]
     def __init__(self) -> None:
         super().__init__()
         self.token = self._token = trio.lowlevel.current_trio_token()
+        self.subprocesses = Subprocesses(self)
 
     def enqueue(self, handle: asyncio.Handle) -> None:
         """A callback or a timer has been scheduled."""
@@ -144,6 +147,9 @@ class BaseLoop(trio_asyncio.TrioEventLoop):  # type: ignore[misc,name-defined]
                     return
                 self._queue_handle(handle)
                 await self.synchronize()
+
+    async def _make_subprocess_transport(self, *args: Any, **options: Any) -> asyncio.SubprocessTransport:
+        return await self.subprocesses.start(*args, **options)
 
     def _make_self_pipe(self) -> None:
         """Trio does the waking."""
