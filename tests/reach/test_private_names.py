@@ -38,7 +38,7 @@ def test_geminis_optional_names_are_there():
 
 async def test_a_hypercorn_that_has_changed_is_named(llm, monkeypatch):
     monkeypatch.setattr(tcp_server, "TCPServer", lambda app, stream: None)
-    with pytest.raises(RuntimeError, match="installed version of hypercorn"):
+    with pytest.raises(RuntimeError, match=r"installed version of hypercorn: .*unexpected keyword argument"):
         sdk.listen(llm)
 
 

@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 from .._core.patches import Change, Patches
 from .._core.world import World
 from .._data.extras import need
-from .._data.moved import moved
 from ._bridge import sleep
 
 
@@ -138,5 +137,8 @@ def hypercorn_server() -> Server:
         context = pkgutil.resolve_name("hypercorn.trio.worker_context:WorkerContext")
         inspect.signature(server).bind(app=None, config=config, context=context(None), state={}, stream=None)
     except (ImportError, AttributeError, TypeError) as error:
-        raise moved("the installed version of hypercorn", "TCPServer") from error
+        raise RuntimeError(
+            f"trio_llm_harness does not work with the installed version of hypercorn: {error}. "
+            "Upgrade trio_llm_harness, or install another version."
+        ) from error
     return lambda app, stream: server(app=app, config=config, context=context(None), state={}, stream=stream)
