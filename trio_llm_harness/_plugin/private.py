@@ -10,8 +10,6 @@ from typing import Any
 
 import pytest
 
-from .._data.moved import moved
-
 __tracebackhide__ = True
 
 
@@ -21,6 +19,8 @@ def _reach(owner: object, path: str, library: str = "pytest") -> Any:
             owner = getattr(owner, name)
     except AttributeError:
         from importlib.metadata import version
+
+        from .._data.moved import moved
 
         raise moved(f"{library} {version(library)}", name) from None
     return owner
