@@ -10,8 +10,6 @@ import pytest
 
 from trio_llm_harness import Stalled, explore, run
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "waitid"), reason="these need a POSIX system")
-
 
 async def test_output_and_status_take_no_virtual_time(harness):
     async def main():
@@ -77,6 +75,7 @@ def test_a_sweep_leaves_none_behind():
     gc.collect()
 
 
+@pytest.mark.skipif(not hasattr(os, "waitid"), reason="it needs os.waitid")
 async def test_one_that_ends_just_before_it_is_terminated_keeps_its_status(harness, monkeypatch):
     def late(pid, options, waitpid=os.waitpid):
         if not options:  # as on a busy machine, the thread that waits for it gets no turn for a while
